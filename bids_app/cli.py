@@ -1,0 +1,48 @@
+"""The entry point. Heavy imports wait until a command needs them, so --help is instant."""
+
+import gc
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from f2s_bids_app.commands import COULD_NOT_START
+from f2s_bids_app.parser import parse_arguments
+from f2s_pipeline.errors import InputError
+
+log = logging.getLogger("f2s")
+INTERRUPTED = 130
+
+
+class _LineHandler(logging.Handler):
+    """One line per message, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        tqdm.write(f"f2s: {level}{record.getMessage()}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    log.handlers, log.propagate = [_LineHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        return importlib.import_module(f"f2s_bids_app.commands.{arguments.command}").run(arguments)
+    except InputError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        log.error("interrupted; run the same command again to go on")
+        return INTERRUPTED
+    return COULD_NOT_START
+
+
+def console() -> int:
+    """`main` as a whole process. Collecting torch's objects on import and at exit costs a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -1,0 +1,184 @@
+"""The command line."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from f2s_pipeline import __version__
+from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
+from f2s_pipeline.model.presets import PRESETS
+
+_DESCRIPTION = """\
+Predict a person's structural connectome from their fMRI, with DiffGAN-F2S.
+
+As a BIDS App:  f2s BIDS_DIR OUTPUT_DIR participant [options]"""
+_EPILOG = (
+    "Exit status: 0 all done; 1 some runs failed and the others finished; 2 nothing could start."
+)
+
+
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    parser, words = build_parser(), list(argv)
+    # BIDS Apps name their level after the two folders.
+    if "participant" in words and words[0] not in _COMMANDS:
+        words.insert(0, words.pop(words.index("participant")))
+    elif words and words[0] not in _COMMANDS and Path(words[0]).is_dir():
+        parser.error("after a folder, f2s expects: BIDS_DIR OUTPUT_DIR participant [options]")
+    return parser.parse_args(words)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "f2s", description=_DESCRIPTION, epilog=_EPILOG, formatter_class=RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--version", action="version", version=f"f2s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_arguments in _COMMANDS.items():
+        summary = add_arguments.__doc__
+        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG))
+    return parser
+
+
+def _participant(parser: ArgumentParser) -> None:
+    """Predict a connectome for every preprocessed BOLD run of a dataset."""
+    parser.add_argument(
+        "bids_dir", metavar="BIDS_DIR", type=_path, help="fMRIPrep-style derivatives"
+    )
+    parser.add_argument("output_dir", metavar="OUTPUT_DIR", type=_path)
+    parser.add_argument("--version", action="version", version=f"f2s {__version__}")
+
+    select = parser.add_argument_group("choosing runs").add_argument
+    for flags, entity in (
+        (["--participant-label", "--participant_label"], "sub"),
+        (["--session-label", "--session_label"], "ses"),
+        (["--task"], "task"),
+    ):
+        explanation = f"with or without {entity}- (default: all)"
+        select(
+            *flags,
+            nargs="+",
+            action="extend",
+            type=_label(entity),
+            metavar="LABEL",
+            help=explanation,
+        )
+    select("--space", type=_label("space"), help="an adult MNI152 space (default: the most usual)")
+    select(
+        "--bids-filter-file", type=_path, metavar="JSON", help='pybids filters under the key "bold"'
+    )
+
+    parser.add_argument(
+        "--denoise",
+        choices=STRATEGIES,
+        metavar="STRATEGY",
+        help=f"one of {', '.join(STRATEGIES)} (default: the model's recipe, else {DEFAULT_STRATEGY})",
+    )
+    _add_prediction_options(parser)
+    parser.add_argument(
+        "--nprocs", type=_whole(1), default=_usable_cpus(), metavar="N",
+        help="runs to read at once (default: the CPUs that this job may use)",
+    )  # fmt: skip
+    parser.add_argument(
+        "--work-dir", "-w", type=_path, metavar="DIR", help="the cache (default: OUTPUT_DIR/.work)"
+    )
+    parser.add_argument(
+        "--no-reports", action="store_true", help="write no HTML reports (this version has none)"
+    )
+
+
+def _train(parser: ArgumentParser) -> None:
+    """Train a model on people who have both fMRI and a structural connectome."""
+    _add_pairs(parser)
+    parser.add_argument("model", metavar="MODEL", type=_path, help="the .safetensors file to write")
+    _add_training_options(parser)
+
+
+def _predict(parser: ArgumentParser) -> None:
+    """Predict connectomes from region time series or correlation matrices."""
+    parser.add_argument("files", metavar="FILE", nargs="+", type=_path)
+    parser.add_argument("--output-dir", "-o", required=True, type=_path, metavar="DIR")
+    _add_prediction_options(parser)
+
+
+def _demo(parser: ArgumentParser) -> None:
+    """Write a small simulated dataset and run the pipeline on it, offline."""
+    parser.add_argument("directory", metavar="DIR", type=_path)
+
+
+_COMMANDS = {"participant": _participant, "train": _train, "predict": _predict, "demo": _demo}
+
+
+def _add_pairs(parser: ArgumentParser) -> None:
+    explanation = "a table with the columns participant_id, functional and structural"
+    parser.add_argument("pairs", metavar="PAIRS", type=_path, help=explanation)
+
+
+def _add_training_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--preset", choices=PRESETS, default="default", help="paper follows the paper to the letter"
+    )
+    add(
+        "--atlas",
+        type=_label("atlas"),
+        metavar="NAME",
+        help="the atlas's name; AAL90 also names unnamed regions",
+    )
+    add("--epochs", type=_whole(1), metavar="N", help="the most epochs (default: the preset's)")
+    _add_device_and_seed(parser)
+
+
+def _add_prediction_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        type=_path,
+        help="from f2s train (default: the starter model, a population estimate)",
+    )
+    add(
+        "--samples",
+        type=_whole(0, 9999),
+        default=1,
+        metavar="N",
+        help="whole connectomes to draw per run (default: 1)",
+    )
+    _add_device_and_seed(parser)
+
+
+def _add_device_and_seed(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="default: the GPU if there is one",
+    )
+    add("--seed", type=_whole(0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.abspath(text))  # noqa: PTH100, as resolve() would follow git-annex links
+
+
+def _label(entity: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        label = text.removeprefix(f"{entity}-")
+        if not (label.isascii() and label.replace("+", "").isalnum()):
+            raise ArgumentTypeError(f"{text!r} is not a BIDS label, which has letters and digits")
+        return label
+
+    return parse
+
+
+def _whole(least: int, most: int = 1_000_000) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ArgumentTypeError(f"must be a whole number from {least} to {most}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""From a preprocessed BOLD image to denoised region series."""

@@ -1,0 +1,111 @@
+"""The paper's non-parametric modulator (section 2.2.1): each region's mean in each volume.
+
+The paper resamples every volume to the atlas. Here the labels move to the scan's grid once, and
+the file streams past them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from f2s_pipeline import limits
+from f2s_pipeline.atlas import grids
+from f2s_pipeline.atlas.packaged import CSF, WHITE_MATTER, Atlas, load_tissues
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.io.images import BoldImage, Volume
+
+_SAMPLED_VOXELS = 1500
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What one pass over a run yields. Time is the first axis."""
+
+    regions: np.ndarray  # (volumes, regions); NaN where too little of the region is covered
+    coverage: np.ndarray  # (regions,)
+    tissues: dict[str, np.ndarray]  # mean signals, under fMRIPrep's names
+    brain_voxels: np.ndarray  # a sample of the brain, for DVARS
+    noise_voxels: np.ndarray  # a sample of white matter and CSF, for CompCor
+
+
+def extract_signals(bold: BoldImage, atlas: Atlas, mask: Volume | None = None) -> Signals:
+    """Average the finite voxels inside `mask`; with no mask, those that are ever non-zero."""
+    count, tissues = len(atlas.regions), load_tissues()
+    grid = bold.shape, bold.affine
+    labels = grids.resample(atlas.labels, *grid).ravel("F")
+    template_voxel = grids.nearest_voxels(tissues, *grid).ravel("F")
+    tissue = np.append(tissues.data, 0)[template_voxel]
+    # Regions are groups 0 to count - 1; then come the rest of the brain, white matter and CSF.
+    group = np.where(labels > 0, labels - 1, count + tissue.clip(min=1) - 1).astype(np.int16)
+    if mask is None:
+        usable = (labels > 0) | (tissue > 0)
+    else:
+        usable = np.nan_to_num(grids.resample(mask, *grid)).ravel("F") > 0.5
+    in_view = grids.share_in_view(atlas.labels, count, *grid)
+
+    def coverage(voxels: np.ndarray) -> np.ndarray:
+        covered, whole = (np.bincount(x, minlength=count + 1)[1:] for x in (labels[voxels], labels))
+        return in_view * covered / whole.clip(min=1)
+
+    _require_overlap(coverage(usable), "lie inside its field of view and mask", bold, atlas)
+    while True:
+        voxels = np.flatnonzero(usable)
+        voxels = voxels[np.argsort(group[voxels], kind="stable")]
+        brain = _sample(template_voxel[voxels], np.ones(len(voxels), bool))
+        noise = _sample(template_voxel[voxels], group[voxels] > count)
+        sums, sampled, low, high = _accumulate(bold, voxels, group[voxels], np.r_[brain, noise])
+        finite = np.isfinite(low) & np.isfinite(high)
+        varies = finite & (high > low)
+        covered = coverage(voxels[varies])
+        _require_overlap(covered, "hold a signal that is finite and varies", bold, atlas)
+        if finite.all():
+            break
+        usable[voxels[~finite]] = False  # rare, so it may cost a second pass
+
+    counted = voxels if mask is not None else voxels[(low != 0) | (high != 0)]
+    sizes = np.bincount(group[counted], minlength=count + CSF)
+    sums = np.pad(sums, [(0, 0), (0, len(sizes) - sums.shape[1])])
+    means = sums / sizes.clip(min=1)
+    named = {"white_matter": count + WHITE_MATTER - 1, "csf": count + CSF - 1}
+    return Signals(
+        regions=np.where(covered >= limits.MIN_COVERAGE, means[:, :count], np.nan),
+        coverage=covered,
+        tissues={"global_signal": sums.sum(axis=1) / sizes.sum()}
+        | {name: means[:, index] for name, index in named.items() if sizes[index]},
+        brain_voxels=sampled[:, : len(brain)][:, varies[brain]],
+        noise_voxels=sampled[:, len(brain) :][:, varies[noise]],
+    )
+
+
+def _accumulate(
+    bold: BoldImage, voxels: np.ndarray, groups: np.ndarray, sample: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """One pass: the sums of sorted `groups`, the sampled series, and each voxel's range."""
+    present, starts = np.unique(groups, return_index=True)
+    sums = np.zeros((bold.length, present[-1] + 1))
+    sampled = np.empty((bold.length, len(sample)), np.float32)
+    low, high = np.full(len(voxels), np.inf), np.full(len(voxels), -np.inf)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for index, values in enumerate(bold.stream(voxels)):
+            sums[index, present] = np.add.reduceat(values, starts)
+            sampled[index] = values[sample]
+            np.minimum(low, values, out=low)
+            np.maximum(high, values, out=high)
+    return sums, sampled, low, high
+
+
+def _sample(template_voxel: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """A scattered subset, chosen by place in the template so that storage order cannot matter."""
+    scattered = template_voxel * 0.6180339887498949 % 1
+    share = _SAMPLED_VOXELS / max(eligible.sum(), 1)
+    return np.flatnonzero(eligible & (template_voxel >= 0) & (scattered < share))
+
+
+def _require_overlap(coverage: np.ndarray, condition: str, bold: BoldImage, atlas: Atlas) -> None:
+    covered = coverage >= limits.MIN_COVERAGE
+    if covered.mean() < limits.MIN_COVERAGE:
+        raise InputError(
+            f"too little overlap with the {atlas.name} atlas, which is in adult MNI152 space: "
+            f"only {covered.sum()} of {len(covered)} regions {condition}",
+            bold.path,
+        )

@@ -1,0 +1,94 @@
+"""Scores of predicted connectomes. Arrays are (people, edges), in shares of streamlines."""
+
+import numpy as np
+import pandas as pd
+
+MIN_TO_IDENTIFY = 8
+IDENTIFICATION = ("individual_r", "top1", "rank")
+_RESAMPLES = 2000
+
+
+def score_people(
+    predicted: np.ndarray, measured: np.ndarray, group_mean: np.ndarray
+) -> pd.DataFrame:
+    """One row per person of a test fold. Edges that are NaN in `measured` are not scored.
+
+    r: the paper's correlation. error, mean_error: the squared error of the prediction and of the
+    training people's mean, from which skill follows. individual_r: the correlation of predicted and
+    measured departures from the fold's mean. top1: whether the measured connectome is closest to
+    its own prediction. rank: that prediction's percentile among the fold's.
+    """
+    known = ~np.isnan(measured)
+    predicted, measured, baseline = (_on(known, rows) for rows in (predicted, measured, group_mean))
+    scores = {
+        "r": (_direction(predicted, known) * _direction(measured, known)).sum(axis=1),
+        "error": np.square(predicted - measured).sum(axis=1),
+        "mean_error": np.square(baseline - measured).sum(axis=1),
+    }
+    if len(measured) < MIN_TO_IDENTIFY:
+        return pd.DataFrame(scores | dict.fromkeys(IDENTIFICATION, np.nan))
+    # Departures from the fold's mean also cancel what renormalising partial rows did to the mean.
+    offset = np.sqrt(baseline)
+    match = (
+        _departures(np.sqrt(measured) - offset, known)
+        @ _departures(np.sqrt(predicted) - offset, known).T
+    )
+    own = np.diag(match)[:, None]
+    worse, tied = (match < own).sum(axis=1), (match == own).sum(axis=1)
+    return pd.DataFrame(
+        scores
+        | {
+            "individual_r": own[:, 0],
+            "top1": ~(match > own).any(axis=1) / tied,
+            "rank": (worse + (tied - 1) / 2) / (len(match) - 1),
+        }
+    )
+
+
+def summarise(people: pd.DataFrame, families: np.ndarray) -> pd.DataFrame:
+    """Each score's value and its 95% bootstrap interval. Whole families are resampled."""
+    totals, counts = people.groupby(families).sum(), people.groupby(families).count()
+    size = len(totals)
+    draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
+    weights = pd.DataFrame(np.vstack([np.ones(size), draws]), columns=totals.index)
+    means = (weights @ totals) / (weights @ counts)
+    means.insert(1, "skill", 1 - means.pop("error") / means.pop("mean_error"))
+    resampled = means[1:] if size > 1 else means[:0]
+    return pd.DataFrame(
+        {
+            "value": means.loc[0],
+            "lower": resampled.quantile(0.025),
+            "upper": resampled.quantile(0.975),
+        }
+    )
+
+
+def verdict(skill: pd.Series, people: int) -> str:
+    """In words, whether a skill's interval excludes zero."""
+    if skill["lower"] > 0:
+        outcome = "beat the group mean"
+    elif skill["upper"] < 0:
+        outcome = "did worse than the group mean"
+    else:
+        outcome = "did not beat the group mean"
+    interval = f"95% interval {skill['lower']:.3f} to {skill['upper']:.3f}"
+    interval = "too few for an interval" if np.isnan(skill["lower"]) else interval
+    return (
+        f"On {people} held-out people the model {outcome}: "
+        f"skill {skill['value']:.3f} ({interval}), where the mean scores 0."
+    )
+
+
+def _on(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    rows = np.where(known, rows, 0).astype(np.float64)
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _direction(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    rows = (rows - rows.mean(axis=1, keepdims=True, where=known)) * known
+    length = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(length > 1e-12, length, np.inf)  # rounding noise has no direction
+
+
+def _departures(roots: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return _direction(roots - roots.sum(axis=0) / known.sum(axis=0).clip(min=1), known)

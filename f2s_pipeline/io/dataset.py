@@ -1,0 +1,63 @@
+"""The files at the top of an output dataset."""
+
+from pathlib import Path
+
+from f2s_pipeline import __version__, naming
+from f2s_pipeline.atlas import packaged
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.io.files import read_json, write_atomically, write_json
+
+DESCRIPTION = "dataset_description.json"
+BIDS_VERSION = "1.11.0"
+SOURCE = "preprocessed"
+
+_README = """\
+# Structural connectomes predicted by f2s
+
+The matrices whose description ends in SC were predicted from fMRI with DiffGAN-F2S
+(arXiv 2309.16205). No white matter was measured. The JSON sidecar of each says which model made it,
+and how that model scored beside its cohort's mean connectome on people it had not seen.
+"""
+
+
+def source_uri(path: Path, bids_dir: Path) -> str:
+    return f"bids:{SOURCE}:{path.relative_to(bids_dir).as_posix()}"
+
+
+def describe_dataset(output_dir: Path, bids_dir: Path) -> None:
+    """Make `output_dir` a BIDS derivative, unless it is another tool's. Users' edits are kept."""
+    path = output_dir / DESCRIPTION
+    description = {"Name": "f2s", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
+    if path.exists():
+        description = read_json(path)
+        if "f2s" not in [tool.get("Name") for tool in description.get("GeneratedBy", [])[:1]]:
+            raise InputError(
+                "holds a dataset that f2s did not write; choose another folder", output_dir
+            )
+    source = bids_dir.as_uri()
+    write_json(
+        path,
+        description
+        | {
+            "GeneratedBy": [{"Name": "f2s", "Version": __version__}],
+            "SourceDatasets": [{"URL": source}],
+            "DatasetLinks": {SOURCE: source},
+        },
+    )
+    for name, text in {
+        ".bidsignore": "\n".join([*naming.BIDSIGNORE, ""]),
+        "README": _README,
+    }.items():
+        if not any(output_dir.glob(f"{name}*")):
+            write_atomically(output_dir / name, text.encode())
+    for file in (packaged.AAL90_TABLE, packaged.AAL90_DESCRIPTION):
+        write_atomically(output_dir / file.name, file.read_bytes())
+
+
+def retire(stale: list[Path], output_dir: Path) -> str:
+    """Move a failed run's files aside, as they are partial or outdated. Returns words that say so."""
+    shelf = output_dir / ".superseded"
+    for path in stale:
+        shelf.mkdir(exist_ok=True)
+        path.replace(shelf / path.name)
+    return f"; its earlier results were moved to {shelf}" if stale else ""

@@ -1,0 +1,107 @@
+"""Results as labelled TSVs, each with its sidecar."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from f2s_pipeline import __version__, naming
+from f2s_pipeline.connectivity import to_matrix
+from f2s_pipeline.io.files import Metadata
+from f2s_pipeline.io.tables import Numbers, write_numbers
+
+if TYPE_CHECKING:
+    from f2s_pipeline.model.card import ModelCard
+    from f2s_pipeline.model.diffgan import Prediction
+
+SOFTWARE = {"Software": f"f2s {__version__}"}
+_SHARES = "share of the person's streamlines"
+
+
+def write_series(
+    start: Path, series: np.ndarray, regions: Sequence[str], about: Metadata
+) -> list[Path]:
+    """`start` is the folder and the prefix of the files' names, here and below."""
+    description = {"Description": "The mean signal of each region.", "Units": "arbitrary"}
+    table = Numbers(series, tuple(regions))
+    return write_numbers(_path(start, naming.TIMESERIES), table, description | about | SOFTWARE, 10)
+
+
+def write_coverage(
+    start: Path, coverage: np.ndarray, regions: Sequence[str], about: Metadata
+) -> list[Path]:
+    description = {
+        "Description": "How much of each region has usable signal. Under 0.5 its series is n/a.",
+        "Units": "share of the region's voxels",
+    }
+    table = Numbers(coverage[:, None], ("coverage",), tuple(regions))
+    return write_numbers(_path(start, naming.COVERAGE), table, description | about | SOFTWARE)
+
+
+def write_fc(start: Path, fc: np.ndarray, regions: Sequence[str], about: Metadata) -> list[Path]:
+    description = {
+        "Description": "Functional connectivity.",
+        "RelationshipMeasure": "Pearson correlation",
+        "Units": "r",
+    }
+    return _write_matrix(_path(start, naming.FC), fc, regions, description | about)
+
+
+def write_prediction(
+    start: Path, prediction: "Prediction", card: "ModelCard", about: Metadata
+) -> list[Path]:
+    """The expected connectome goes last, so where it exists the rest does."""
+    matrices = {
+        naming.sample(number): (sample, "One plausible whole connectome, from the sampler.")
+        for number, sample in enumerate(prediction.samples, 1)
+    } | {
+        naming.UNCERTAINTY: (prediction.std, "The standard deviation about the prediction."),
+        naming.LOWER: (prediction.lower, "The lower end of the 90% interval."),
+        naming.UPPER: (prediction.upper, "The upper end of the 90% interval."),
+        naming.PREDICTED: (
+            prediction.expected,
+            "The expected connectome. Its upper triangle sums to 1.",
+        ),
+    }
+    shared = {
+        "Interpretation": [
+            "Predicted from fMRI; no white matter was measured.",
+            *card.statements(),
+        ],
+        "Warnings": prediction.warnings,
+        "IndividualWeight": round(prediction.trust, 4),
+        "RelationshipMeasure": "predicted structural connectivity",
+        "Units": _SHARES,
+        **about,
+        "Model": {
+            "Preset": card.preset,
+            "Atlas": card.atlas,
+            "TrainingPeople": card.people,
+            "DenoiseStrategy": card.denoise,
+            "HeldOutScores": card.held_out,
+        },
+    }
+    return [
+        path
+        for ending, (edges, description) in matrices.items()
+        for path in _write_matrix(
+            _path(start, ending),
+            to_matrix(edges),
+            card.regions,
+            {"Description": description} | shared,
+        )
+    ]
+
+
+def _path(start: Path, ending: str) -> Path:
+    return start.with_name(f"{start.name}_{ending}")
+
+
+def _write_matrix(
+    path: Path, matrix: np.ndarray, regions: Sequence[str], about: Metadata
+) -> list[Path]:
+    kind = {"Weighted": True, "Directed": False, "ValidDiagonal": False}
+    return write_numbers(
+        path, Numbers(matrix, tuple(regions), tuple(regions)), about | kind | SOFTWARE, 9
+    )

@@ -1,0 +1,12 @@
+"""What f2s refuses as too large or too little. docs/usage.md lists these."""
+
+MAX_VOXELS = 2**25  # per volume; a 0.7 mm MNI grid has 21 million
+MAX_VOLUMES = 50_000
+MAX_REGIONS = 500
+MAX_TABLE_BYTES = 256 * 2**20
+
+MIN_REGIONS = 5
+MIN_COVERAGE = 0.5  # of a region's voxels, and of an atlas's regions
+MIN_SECONDS = 60
+MIN_DEGREES_OF_FREEDOM = 10
+MIN_PEOPLE = 6  # unrelated people, to train

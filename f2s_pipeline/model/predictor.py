@@ -1,0 +1,39 @@
+"""A model file applied to functional files."""
+
+import logging
+from pathlib import Path
+
+from f2s_pipeline import naming
+from f2s_pipeline.errors import blame
+from f2s_pipeline.io.connectomes import read_functional
+from f2s_pipeline.io.files import checksum
+from f2s_pipeline.io.results import write_prediction
+from f2s_pipeline.model.storage import load_model
+
+log = logging.getLogger("f2s")
+
+
+class Predictor:
+    def __init__(self, model: Path, device: str = "auto") -> None:
+        self.model, self.checksum = load_model(model, device), checksum(model)
+
+    def prefix(self, functional: Path) -> str:
+        return naming.prefix(functional, self.model.card.atlas)
+
+    def predict_file(
+        self, functional: Path, folder: Path, *, samples: int, seed: int
+    ) -> list[Path]:
+        """Write one run's prediction into `folder`, and return each sidecar and its table."""
+        card, name = self.model.card, self.prefix(functional)
+        scan = read_functional(functional, card.regions)
+        with blame(functional):
+            prediction = self.model.predict(scan, samples=samples, seed=seed, name=name)
+        for warning in prediction.warnings:
+            log.warning("%s: %s", name, warning)
+        about = {
+            "Sources": [functional.name],
+            "DenoiseStrategy": scan.denoise,
+            "Seed": seed,
+            "ModelSHA256": self.checksum,
+        }
+        return write_prediction(folder / name, prediction, card, about)

@@ -1,0 +1,67 @@
+"""The names of the files that f2s writes, and BIDS entities."""
+
+import re
+from pathlib import Path
+
+TIMESERIES = "stat-mean_timeseries.tsv"
+COVERAGE = "stat-coverage_bold.tsv"
+FC = "stat-pearsoncorrelation_desc-FC_relmat.tsv"
+PREDICTED = "stat-mean_desc-predictedSC_relmat.tsv"
+UNCERTAINTY = "stat-std_desc-uncertaintySC_relmat.tsv"
+LOWER = "stat-p05_desc-lowerSC_relmat.tsv"
+UPPER = "stat-p95_desc-upperSC_relmat.tsv"
+
+# Connectivity is not in the BIDS specification yet.
+BIDSIGNORE = ("*_relmat.*", "*_timeseries.*", "*_stat-coverage_bold.*", "*.html", "figures")
+
+_EXTENSION = re.compile(r"(\.[A-Za-z]\w*?)?(\.gz)?$")
+_ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
+_DESCRIBE_CONTENT = ("atlas", "seg", "stat", "meas", "desc")
+
+
+def sample(number: int) -> str:
+    return f"desc-sample{number:02}SC_relmat.tsv"
+
+
+def stem(path: Path) -> str:
+    return _EXTENSION.sub("", path.name, count=1)
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(f"{stem(path)}.json")
+
+
+def entities(path: Path) -> dict[str, str]:
+    """The key-value pairs in a file's own name, whatever its folders are called."""
+    matches = map(_ENTITY.fullmatch, stem(path).split("_"))
+    return {match[1]: match[2] for match in matches if match}
+
+
+def join(pairs: dict[str, str]) -> str:
+    return "_".join(f"{key}-{value}" for key, value in pairs.items())
+
+
+def prefix(source: Path, atlas: str | None) -> str:
+    """How the names of a source's results start: its entities, or else its stem, and the atlas."""
+    found = entities(source)
+    kept = {key: value for key, value in found.items() if key not in _DESCRIBE_CONTENT}
+    start = join(kept) if "sub" in found else stem(source)
+    return (
+        f"{start}_atlas-{atlas}" if atlas and atlas not in entities(Path(start)).values() else start
+    )
+
+
+def folder(source: Path) -> Path:
+    """Where a run's results go, inside the output dataset."""
+    found = entities(source)
+    return Path(*(f"{key}-{found[key]}" for key in ("sub", "ses") if key in found), "func")
+
+
+def existing(directory: Path, start: str, *, predictions_only: bool = False) -> list[Path]:
+    """The results in a folder whose names have this prefix, with their sidecars."""
+    endings = [PREDICTED, UNCERTAINTY, LOWER, UPPER]
+    endings += [] if predictions_only else [TIMESERIES, COVERAGE, FC]
+    found = [directory / f"{start}_{ending}" for ending in endings]
+    while (next_sample := directory / f"{start}_{sample(len(found) - len(endings) + 1)}").exists():
+        found.append(next_sample)
+    return [path for table in found for path in (table, sidecar(table)) if path.exists()]

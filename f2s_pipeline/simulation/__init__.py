@@ -1,0 +1,1 @@
+"""Simulated people and scans, for the demo, the tests and the benchmarks."""

@@ -1,0 +1,31 @@
+"""What the interfaces share."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import BaseInterfaceInputSpec, File, TraitedSpec, isdefined, traits
+
+from f2s_pipeline import __version__, naming
+from f2s_pipeline.io.files import Metadata, read_json
+
+
+class Inputs(BaseInterfaceInputSpec):
+    version = traits.Str(
+        __version__, usedefault=True, desc="Nipype's cache does not notice new code"
+    )
+
+
+class Outputs(TraitedSpec):
+    files = traits.List(File(exists=True), desc="the results for a dataset, with their sidecars")
+
+
+def given(value: Any) -> Any:
+    """An optional input's value, or None."""
+    return value if isdefined(value) else None
+
+
+def sidecar_of(table: Path) -> Metadata:
+    """What was said of an input, less what describes that file alone."""
+    sidecar = naming.sidecar(table)
+    about = read_json(sidecar) if sidecar.is_file() else {}
+    return {key: value for key, value in about.items() if key not in ("Description", "Units")}

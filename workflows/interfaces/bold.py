@@ -1,0 +1,122 @@
+"""From a BOLD image to denoised region series."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nipype.interfaces.base import File, SimpleInterface, traits
+
+from f2s_pipeline import naming
+from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.bold import denoise
+from f2s_pipeline.bold.image_confounds import estimate_confounds
+from f2s_pipeline.bold.modulator import extract_signals
+from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
+from f2s_pipeline.connectivity import correlate
+from f2s_pipeline.errors import InputError, blame
+from f2s_pipeline.io import results
+from f2s_pipeline.io.confounds import ConfoundsFile
+from f2s_pipeline.io.images import BoldImage, read_volume
+from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
+from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
+
+
+class _ExtractInputs(Inputs):
+    bold = File(exists=True, mandatory=True, desc="preprocessed BOLD in an adult MNI152 space")
+    mask = File(exists=True, desc="brain mask; without one, the voxels that are ever non-zero")
+    repetition_time = traits.Float(desc="in seconds; CompCor needs it")
+
+
+class _ExtractOutputs(Outputs):
+    series = File(exists=True, desc="plain region means")
+    coverage = File(exists=True)
+    image_confounds = File(exists=True, desc="tissue signals and the like, from the image")
+
+
+class ExtractSeries(SimpleInterface):
+    """The paper's non-parametric modulator: AAL90 region means, streamed from the image."""
+
+    input_spec, output_spec = _ExtractInputs, _ExtractOutputs
+
+    def _run_interface(self, runtime: Any) -> Any:
+        bold, mask, atlas = Path(self.inputs.bold), given(self.inputs.mask), load_aal90()
+        signals = extract_signals(BoldImage(bold), atlas, mask and read_volume(Path(mask)))
+        confounds = estimate_confounds(signals, given(self.inputs.repetition_time))
+
+        start = Path(runtime.cwd, naming.prefix(bold, atlas.name))
+        about = {"Sources": [str(bold)], "Atlas": atlas.name, "BrainMask": mask is not None}
+        coverage = results.write_coverage(start, signals.coverage, atlas.regions, about)
+        series = results.write_series(start, signals.regions, atlas.regions, about)
+        estimated = write_numbers(
+            Path(runtime.cwd, "image_confounds.tsv"),
+            Numbers(np.column_stack(list(confounds.values())), tuple(confounds)),
+            {name: {"Mask": "combined"} for name in confounds if "comp_cor" in name},
+            digits=10,
+        )
+        self._results.update(
+            series=series[-1], coverage=coverage[-1], image_confounds=estimated[-1], files=coverage
+        )
+        return runtime
+
+
+class _DenoiseInputs(Inputs):
+    series = File(exists=True, mandatory=True, desc="a table with a named column per region")
+    strategy = traits.Enum(DEFAULT_STRATEGY, list(STRATEGIES), usedefault=True)
+    repetition_time = traits.Float(desc="in seconds; every strategy but none needs it")
+    confounds = File(exists=True, desc="fMRIPrep's table")
+    confounds_sidecar = File(desc="that table's JSON, so that the cache notices a change in it")
+    image_confounds = File(exists=True, desc="from ExtractSeries; used if there are no confounds")
+
+
+class _DenoiseOutputs(Outputs):
+    series = File(exists=True, desc="denoised series, without the censored volumes")
+    fc = File(exists=True, desc="their Pearson correlations")
+
+
+class Denoise(SimpleInterface):
+    """Regress a strategy's confounds out of region series, and correlate them."""
+
+    input_spec, output_spec = _DenoiseInputs, _DenoiseOutputs
+
+    def _run_interface(self, runtime: Any) -> Any:
+        path, repetition_time = Path(self.inputs.series), given(self.inputs.repetition_time)
+        table, about = read_numbers(path), sidecar_of(path)
+        if not table.columns:
+            raise InputError("has no header with the regions' names", path)
+        with blame(about.get("Sources", [path])[0]):
+            design, origin = self._design(len(table.values))
+            series = denoise.clean(table.values, design, repetition_time)
+        about |= {
+            "DenoiseStrategy": self.inputs.strategy,
+            "ConfoundsSource": origin,
+            "Confounds": list(design.regressors),
+            "CensoredBy": list(design.censored_by),
+            "CensoredVolumes": np.flatnonzero(~design.keep).tolist(),
+            "NumberOfVolumes": len(series),
+            "RepetitionTime": repetition_time,
+        }
+        start = Path(runtime.cwd, naming.prefix(path, about.get("Atlas")))
+        cleaned = results.write_series(start, series, table.columns, about)
+        fc = results.write_fc(start, correlate(series), table.columns, about)
+        self._results.update(series=cleaned[-1], fc=fc[-1], files=cleaned + fc)
+        return runtime
+
+    def _design(self, volumes: int) -> tuple[denoise.Design, str]:
+        inputs, strategy = self.inputs, STRATEGIES[self.inputs.strategy]
+        if strategy is None:
+            return denoise.Design({}, np.ones(volumes, bool)), "none"
+        if not given(inputs.repetition_time):
+            raise InputError("denoising needs its RepetitionTime, which no JSON sidecar gives")
+        from_image = not given(inputs.confounds)
+        if from_image and not given(inputs.image_confounds):
+            raise InputError(f"{inputs.strategy} denoising needs confounds or image_confounds")
+        confounds = ConfoundsFile(Path(inputs.confounds or inputs.image_confounds), volumes)
+        design = denoise.choose_design(
+            confounds,
+            strategy,
+            inputs.repetition_time,
+            components=confounds.anatomical_components() if strategy.compcor else (),
+            from_image=from_image,
+        )
+        no_file = "the image, as the run has no confounds file; motion was not regressed out"
+        return design, no_file if from_image else "the run's confounds file"

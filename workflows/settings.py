@@ -1,0 +1,31 @@
+"""The choices that shape a run's results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
+from f2s_pipeline.io.files import checksum
+from f2s_pipeline.model.card import STARTER, ModelCard, read_card
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Path = STARTER
+    denoise: str | None = None  # by default the model's recipe
+    samples: int = 1
+    seed: int = 0
+    device: str = "auto"
+
+    @cached_property
+    def card(self) -> ModelCard:
+        return read_card(self.model)
+
+    @cached_property
+    def model_checksum(self) -> str:
+        return checksum(Path(self.model))
+
+    @property
+    def strategy(self) -> str:
+        recipe = self.card.denoise if self.card.denoise in STRATEGIES else None
+        return self.denoise or recipe or DEFAULT_STRATEGY
