@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def console() -> int:
-    """`main` as a whole process. Collecting torch's objects on import and at exit costs a second."""
+    """`main` as a whole process. Garbage collection over torch's many objects is slow."""
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

@@ -72,7 +72,7 @@ def _participant(parser: ArgumentParser) -> None:
         "--denoise",
         choices=STRATEGIES,
         metavar="STRATEGY",
-        help=f"one of {', '.join(STRATEGIES)} (default: the model's recipe, else {DEFAULT_STRATEGY})",
+        help=f"{', '.join(STRATEGIES)} (default: the model's recipe, else {DEFAULT_STRATEGY})",
     )
     _add_prediction_options(parser)
     parser.add_argument(

@@ -65,9 +65,9 @@ class LocalPlugin(PluginBase):
                     self.warm_up()
                     self.warm_up = None
                 if ended := wait(list(running), 0 if here else None):
-                    for pipe in ended:
-                        node, process = running.pop(pipe)
-                        finish(node, _collect(pipe, process))
+                    for ready in ended:
+                        node, process = running.pop(ready)
+                        finish(node, _collect(ready, process))
                 elif here:
                     finish(node := here.popleft(), _attempt(node))
         finally:

@@ -65,12 +65,7 @@ def summarise(people: pd.DataFrame, families: np.ndarray) -> pd.DataFrame:
 
 def verdict(skill: pd.Series, people: int) -> str:
     """In words, whether a skill's interval excludes zero."""
-    if skill["lower"] > 0:
-        outcome = "beat the group mean"
-    elif skill["upper"] < 0:
-        outcome = "did worse than the group mean"
-    else:
-        outcome = "did not beat the group mean"
+    outcome = "beat the group mean" if skill["lower"] > 0 else "did not beat the group mean"
     interval = f"95% interval {skill['lower']:.3f} to {skill['upper']:.3f}"
     interval = "too few for an interval" if np.isnan(skill["lower"]) else interval
     return (

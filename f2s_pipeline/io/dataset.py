@@ -5,7 +5,7 @@ from pathlib import Path
 from f2s_pipeline import __version__, naming
 from f2s_pipeline.atlas import packaged
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.io.files import read_json, write_atomically, write_json
+from f2s_pipeline.io.files import Metadata, read_json, write_atomically, write_json
 
 DESCRIPTION = "dataset_description.json"
 BIDS_VERSION = "1.11.0"
@@ -27,7 +27,11 @@ def source_uri(path: Path, bids_dir: Path) -> str:
 def describe_dataset(output_dir: Path, bids_dir: Path) -> None:
     """Make `output_dir` a BIDS derivative, unless it is another tool's. Users' edits are kept."""
     path = output_dir / DESCRIPTION
-    description = {"Name": "f2s", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
+    description: Metadata = {
+        "Name": "f2s",
+        "BIDSVersion": BIDS_VERSION,
+        "DatasetType": "derivative",
+    }
     if path.exists():
         description = read_json(path)
         if "f2s" not in [tool.get("Name") for tool in description.get("GeneratedBy", [])[:1]]:
@@ -55,7 +59,7 @@ def describe_dataset(output_dir: Path, bids_dir: Path) -> None:
 
 
 def retire(stale: list[Path], output_dir: Path) -> str:
-    """Move a failed run's files aside, as they are partial or outdated. Returns words that say so."""
+    """Move a failed run's partial or outdated files aside, and return words that say so."""
     shelf = output_dir / ".superseded"
     for path in stale:
         shelf.mkdir(exist_ok=True)

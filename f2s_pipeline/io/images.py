@@ -17,7 +17,7 @@ from f2s_pipeline import limits
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import require_file
 
-_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.IsalError, ImageFileError, HeaderDataError)
 
 
 class Volume(NamedTuple):
@@ -77,7 +77,7 @@ class BoldImage:
         self._storage: Any = image.dataobj
 
     def stream(self, voxels: np.ndarray) -> Iterator[np.ndarray]:
-        """Each volume's values at `voxels`, which are flat indices in the file's (Fortran) order."""
+        """Each volume's values at `voxels`, which are flat indices in Fortran order."""
         storage = self._storage
         volume = np.empty(math.prod(self.shape), storage.dtype)
         opener: Any = igzip.open if self.path.suffix == ".gz" else open

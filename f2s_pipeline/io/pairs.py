@@ -88,7 +88,7 @@ def _person(rows: pd.DataFrame, regions: Sequence[str], path: Path) -> Person:
     label = rows["participant_id"].iloc[0]
 
     def only(column: str) -> str | None:
-        values = sorted({value for value in rows[column] if value.lower() not in MISSING})
+        values = sorted(set(rows[column].str.casefold()) - MISSING)
         if len(values) > 1:
             raise InputError(f"{label} has more than one {column}: {some(values)}", path)
         return values[0] if values else None
@@ -102,6 +102,6 @@ def _person(rows: pd.DataFrame, regions: Sequence[str], path: Path) -> Person:
         id=label,
         scans=tuple(read_functional(file, regions) for file in rows["functional"].unique()),
         shares=average,
-        family=f"family {family.casefold()}" if family else label,
+        family=f"family {family}" if family else label,
         fold=only("fold"),
     )

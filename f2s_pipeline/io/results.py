@@ -13,7 +13,7 @@ from f2s_pipeline.io.tables import Numbers, write_numbers
 
 if TYPE_CHECKING:
     from f2s_pipeline.model.card import ModelCard
-    from f2s_pipeline.model.diffgan import Prediction
+    from f2s_pipeline.model.models import Prediction
 
 SOFTWARE = {"Software": f"f2s {__version__}"}
 _SHARES = "share of the person's streamlines"

@@ -92,7 +92,7 @@ def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[P
 
 
 def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"' if re.search(r'["\t\n]', name) else name
+    return '"' + name.replace('"', '""') + '"' if re.search(r'^#|["\t\n]', name) else name
 
 
 def _check_size(path: Path) -> None:

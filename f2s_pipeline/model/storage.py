@@ -8,16 +8,16 @@ from torch import Tensor
 
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import write_atomically
-from f2s_pipeline.model.anchor import Anchor
-from f2s_pipeline.model.anchored import AnchoredGenerator
-from f2s_pipeline.model.anchoring import Reference
+from f2s_pipeline.model.anchor.crossfit import Reference
+from f2s_pipeline.model.anchor.estimator import Anchor
 from f2s_pipeline.model.calibration import Interval
 from f2s_pipeline.model.card import STARTER, ModelCard, read_card
-from f2s_pipeline.model.diffgan import AnchoredModel, Errors, Model, PaperModel
 from f2s_pipeline.model.marginals import Marginals
-from f2s_pipeline.model.paper import PaperGenerator
+from f2s_pipeline.model.models import AnchoredModel, Errors, Model, PaperModel
+from f2s_pipeline.model.network.anchored import AnchoredGenerator
+from f2s_pipeline.model.network.paper import PaperGenerator
+from f2s_pipeline.model.network.prior import GaussianPrior
 from f2s_pipeline.model.presets import Preset
-from f2s_pipeline.model.prior import GaussianPrior
 from f2s_pipeline.model.tensors import choose_device
 
 _SHARED = "generator.marginals."  # the model's own, which are stored once

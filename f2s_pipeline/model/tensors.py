@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from f2s_pipeline import connectivity
 from f2s_pipeline.errors import InputError
 
+TINY = 1e-20
+
 
 class Fitted(nn.Module):
     """Arrays from a closed-form fit. Its state dict alone rebuilds it."""
@@ -20,7 +22,7 @@ class Fitted(nn.Module):
         if set(arrays) != set(type(self).__annotations__):
             raise KeyError(f"{type(self).__name__} was given {sorted(arrays)}")
         for name, array in arrays.items():
-            self.register_buffer(name, array.float().contiguous())
+            self.register_buffer(name, array.contiguous())
 
 
 @cache

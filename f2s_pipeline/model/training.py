@@ -13,18 +13,18 @@ from f2s_pipeline import __version__, limits
 from f2s_pipeline.cohort import Cohort, fill_unmeasured
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation import scores
-from f2s_pipeline.model.adversarial import Examples, Trainer
-from f2s_pipeline.model.anchored import AnchoredGenerator
-from f2s_pipeline.model.anchoring import cross_fit
+from f2s_pipeline.model.anchor.crossfit import cross_fit
 from f2s_pipeline.model.calibration import Trial, calibrate
 from f2s_pipeline.model.card import ModelCard
 from f2s_pipeline.model.checkpoint import Checkpoint
-from f2s_pipeline.model.diffgan import AnchoredModel, Errors, Model, PaperModel, expected_shares
-from f2s_pipeline.model.generator import Generator
 from f2s_pipeline.model.marginals import Marginals, fit_marginals, normal_scores
-from f2s_pipeline.model.paper import PaperGenerator
+from f2s_pipeline.model.models import AnchoredModel, Errors, Model, PaperModel, expected_shares
+from f2s_pipeline.model.network.adversarial import Examples, Trainer
+from f2s_pipeline.model.network.anchored import AnchoredGenerator
+from f2s_pipeline.model.network.generator import Generator
+from f2s_pipeline.model.network.paper import PaperGenerator
+from f2s_pipeline.model.network.prior import fit_prior
 from f2s_pipeline.model.presets import PRESETS, Preset
-from f2s_pipeline.model.prior import fit_prior
 from f2s_pipeline.model.tensors import choose_device, to_shares
 
 FOLDS = 5  # the network is trained on all but the first
@@ -73,7 +73,9 @@ class _Training:
     def anchored(self) -> Model:
         marginals, watched = self.marginals, self.folds == 0
         roots = self.shares.sqrt()
-        fit = cross_fit(self.cohort, roots, self.folds, self.checkpoint, self.options.progress)
+        fit = cross_fit(
+            self.cohort, roots, self.folds, None, self.checkpoint, self.options.progress
+        )
         explained = fit.shift.square().mean(0)
         for fold in self.folds.unique():
             out = self.folds == fold

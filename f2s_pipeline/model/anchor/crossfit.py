@@ -1,6 +1,7 @@
 """The anchor in use: people in, shifts out, and cross-fitting to learn how far to trust it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from f2s_pipeline.cohort import Cohort
-from f2s_pipeline.model.anchor import Anchor, fit_anchor
+from f2s_pipeline.model.anchor.estimator import Anchor, fit_anchor
 from f2s_pipeline.model.checkpoint import Checkpoint
-from f2s_pipeline.model.tensors import Fitted
+from f2s_pipeline.model.tensors import TINY, Fitted
 
 _RIDGE = 0.05
 
@@ -57,41 +58,47 @@ def connectivity_of(cohort: Cohort) -> tuple[Tensor, Tensor]:
 
 
 def cross_fit(
-    cohort: Cohort, roots: Tensor, folds: Tensor, checkpoint: Checkpoint, progress: bool
+    cohort: Cohort,
+    roots: Tensor,
+    folds: Tensor,
+    start: Anchor | None,
+    checkpoint: Checkpoint,
+    progress: bool,
 ) -> CrossFit:
     fc, mean_fc = connectivity_of(cohort)
-    shift, residual, distance = (
-        torch.empty_like(roots),
-        torch.empty_like(roots),
-        torch.empty(len(fc)),
-    )
-    numbers = folds.unique().tolist()
-    with tqdm(desc="Anchor", total=len(numbers) + 1, unit="fit", disable=not progress) as bar:
-        for number in numbers:
-            out = folds == number
+    shift, missed, distance = torch.empty_like(roots), torch.empty_like(roots), torch.empty(len(fc))
+    masks = [folds == number for number in folds.unique()]
 
-            def predict_fold(out: Tensor = out) -> tuple[Tensor, Tensor]:
-                anchor = fit_anchor(fc[~out], roots[~out])
-                return anchor(fc[out]), anchor.tangent(fc[out]).flatten(1).norm(dim=1)
+    def predict(out: Tensor) -> tuple[Tensor, Tensor]:
+        anchor = fit_anchor(fc[~out], roots[~out], start)
+        return anchor(fc[out]), anchor.tangent(fc[out]).flatten(1).norm(dim=1)
 
+    with tqdm(desc="Anchor", total=len(masks) + 1, unit="fit", disable=not progress) as bar:
+        for number, out in enumerate(masks):
             # Only the shift is kept. The others' mean would carry the person's own connectome.
-            shift[out], distance[out] = checkpoint.remember(f"fold {number}", predict_fold)
-            residual[out] = roots[out] - roots[~out].mean(0)
+            shift[out], distance[out] = checkpoint.remember(f"fold {number}", partial(predict, out))
+            missed[out] = roots[out] - roots[~out].mean(0)
             bar.update()
-        anchor = fit_anchor(fc, roots)
+        anchor = fit_anchor(fc, roots, start)
         bar.update()
-    shrinkage = _shrinkage(shift, residual)
+
+    shrunk = torch.empty_like(shift)
+    for out in masks:
+        shrunk[out] = shift[out] * _shrinkage(shift[~out], missed[~out])
     usual = distance.median()
+    margin = (6 * (distance - usual).abs().median()).clamp_min(0.15 * usual)
     reference = Reference(
         mean_fc=mean_fc,
-        shrinkage=shrinkage,
+        shrinkage=_shrinkage(shift, missed),
         usual_distance=usual,
-        largest_distance=usual + (6 * (distance - usual).abs().median()).clamp_min(0.15 * usual),
+        largest_distance=usual + margin,
     )
-    return CrossFit(anchor, reference, fc, shrinkage * shift)
+    return CrossFit(anchor, reference, fc, shrunk)
 
 
-def _shrinkage(shift: Tensor, residual: Tensor) -> Tensor:
-    match, energy = (shift * residual).sum(1), shift.square().sum(1)
-    slope = match.sum() / energy.sum().clamp_min(1e-30)
-    return slope.clamp(0.1, 1.0)
+def _shrinkage(shift: Tensor, missed: Tensor) -> Tensor:
+    """The slope of held-out people's true shifts on the predicted ones, under a prior of 1 ± ½."""
+    match, energy = (shift * missed).sum(1), shift.square().sum(1) + TINY
+    slope = match.sum() / energy.sum()
+    variance = ((match - slope * energy) / energy.sum()).square().sum()
+    return ((slope + 4 * variance) / (1 + 4 * variance)).clamp(0.1, 1)

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from f2s_pipeline.connectivity import Scan
 from f2s_pipeline.errors import some
-from f2s_pipeline.model.anchor import Anchor
-from f2s_pipeline.model.anchored import AnchoredGenerator
-from f2s_pipeline.model.anchoring import Reference, complete
+from f2s_pipeline.model.anchor.crossfit import Reference, complete
+from f2s_pipeline.model.anchor.estimator import Anchor
 from f2s_pipeline.model.calibration import Interval
 from f2s_pipeline.model.card import ModelCard
-from f2s_pipeline.model.generator import Condition, Generator
 from f2s_pipeline.model.marginals import Marginals
-from f2s_pipeline.model.paper import PaperGenerator
+from f2s_pipeline.model.network.anchored import AnchoredGenerator
+from f2s_pipeline.model.network.generator import Condition, Generator
+from f2s_pipeline.model.network.paper import PaperGenerator
 from f2s_pipeline.model.tensors import Fitted, threads, to_shares
 
 OTHER_RECIPE_TRUST = 0.5
@@ -131,7 +131,7 @@ class AnchoredModel(Model):
         if (distance := tangent.norm()) > reference.largest_distance:
             ratio = distance / reference.usual_distance
             text = f"its connectivity is {ratio:.1f} times as far from their mean as is usual"
-            mismatches[text] = float(reference.largest_distance / distance)
+            mismatches[text] = float(reference.largest_distance / distance) ** 2
         trust, warnings = self._fall_back(mismatches)
         shift = trust * reference.shrinkage * self.anchor(fc)
         condition = self.generator.condition(shift, trust * tangent)

@@ -6,6 +6,7 @@ from torch import Tensor
 from f2s_pipeline.model.tensors import identity_like, to_matrix
 
 _SHARPNESS = 300  # θ times the diameter; e^-2θd must stay inside float64
+_HORIZON = 8  # in median distances
 
 
 def discriminator_loss(real: Tensor, fake: Tensor) -> Tensor:
@@ -25,8 +26,8 @@ def reconstruction_loss(estimate: Tensor, clean: Tensor, power: int) -> Tensor:
 
 def correlation_loss(estimate: Tensor, measured: Tensor) -> Tensor:
     """Eq. 11's first term, as 1 − r: minimising r itself would be the wrong sign."""
-    centred = (edges - edges.mean(-1, keepdim=True) for edges in (estimate, measured))
-    return 1 - torch.cosine_similarity(*centred).mean()
+    one, other = (edges - edges.mean(-1, keepdim=True) for edges in (estimate, measured))
+    return 1 - torch.cosine_similarity(one, other).mean()
 
 
 def betweenness_loss(estimate: Tensor, measured_betweenness: Tensor) -> Tensor:
@@ -45,8 +46,10 @@ def soft_betweenness(edges: Tensor) -> Tensor:
     regions, identity = weights.shape[-1], identity_like(weights)
     with torch.no_grad():
         distance = _distances(weights.float().reciprocal())
-        linked = distance.isfinite() & (identity == 0)
-        theta = _SHARPNESS / (distance.where(linked, 0)).amax((-2, -1), keepdim=True)
+        distance = distance.where(distance.isfinite() & (identity == 0), torch.nan)
+        # One barely attached region must not blur every other path, so its pairs are left out.
+        linked = distance <= _HORIZON * distance.flatten(-2).nanmedian(-1).values[..., None, None]
+        theta = _SHARPNESS / distance.where(linked, 0).amax((-2, -1), keepdim=True)
         usable = weights > theta / (1.1 * _SHARPNESS)  # longer edges are on no shortest path
     hops = torch.exp(-theta / weights.where(usable, 1)) * usable
     hops = hops / (2 * hops.detach().sum(-1, keepdim=True).amax(-2, keepdim=True)).clamp_min(1)

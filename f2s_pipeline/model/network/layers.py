@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, relu, scaled_dot_product_attention
 
-from f2s_pipeline.model.diffusion import STEPS
+from f2s_pipeline.model.network.diffusion import STEPS
 from f2s_pipeline.model.tensors import identity_like
 
 LAYERS = 3

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from f2s_pipeline.model.diffusion import NOISE_STD, symmetric_noise
-from f2s_pipeline.model.generator import Condition, Generator
-from f2s_pipeline.model.layers import RegionEncoder
 from f2s_pipeline.model.marginals import Marginals
+from f2s_pipeline.model.network.diffusion import NOISE_STD, symmetric_noise
+from f2s_pipeline.model.network.generator import Condition, Generator
+from f2s_pipeline.model.network.layers import RegionEncoder
+from f2s_pipeline.model.network.prior import GaussianPrior
 from f2s_pipeline.model.presets import Preset
-from f2s_pipeline.model.prior import GaussianPrior
 from f2s_pipeline.model.tensors import to_edges, to_matrix, to_shares
 
 NODE_FEATURES = 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from f2s_pipeline.model.diffusion import STEPS, Schedule, symmetric_noise
+from f2s_pipeline.model.network.diffusion import STEPS, Schedule, symmetric_noise
 
 _DRAWS = 2  # each is used with both signs
 

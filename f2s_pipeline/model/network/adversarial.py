@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 from tqdm import tqdm
 
-from f2s_pipeline.model import losses
 from f2s_pipeline.model.checkpoint import Checkpoint
-from f2s_pipeline.model.diffusion import STEPS, symmetric_noise
-from f2s_pipeline.model.generator import Condition, Generator
-from f2s_pipeline.model.layers import Discriminator
+from f2s_pipeline.model.network import losses
+from f2s_pipeline.model.network.diffusion import STEPS, symmetric_noise
+from f2s_pipeline.model.network.generator import Condition, Generator
+from f2s_pipeline.model.network.layers import Discriminator
 from f2s_pipeline.model.presets import Preset
 from f2s_pipeline.model.tensors import to_matrix
 
@@ -55,7 +55,7 @@ class Trainer:
     def fit(
         self, held_out: Examples, checkpoint: Checkpoint, progress: bool
     ) -> list[dict[str, float]]:
-        """Train, and return the learning curve. With patience, the best epoch's weights are kept."""
+        """Train, and return the learning curve. With patience, the best epoch is kept."""
         parts: list[Any] = [
             self.generator,
             self.discriminator,

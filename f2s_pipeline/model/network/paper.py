@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from f2s_pipeline.connectivity import Scan, standardise
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.model.diffusion import symmetric_noise
-from f2s_pipeline.model.generator import Condition, Generator
-from f2s_pipeline.model.layers import RegionEncoder
+from f2s_pipeline.model.network.diffusion import symmetric_noise
+from f2s_pipeline.model.network.generator import Condition, Generator
+from f2s_pipeline.model.network.layers import RegionEncoder
 from f2s_pipeline.model.presets import Preset
 from f2s_pipeline.model.tensors import to_edges, to_matrix, to_shares
 
@@ -25,7 +25,7 @@ class PaperGenerator(Generator):
         self.gain, self.bias = nn.Parameter(torch.tensor(1.0)), nn.Parameter(torch.tensor(-4.0))
 
     def condition(self, scans: Sequence[Scan]) -> Condition:
-        """Standardised series, cropped to the training length."""
+        """Series cropped to the training length. At unit norm they do not drown the regions."""
         nodes = []
         for scan in scans:
             if scan.series is None:
@@ -36,7 +36,7 @@ class PaperGenerator(Generator):
                     f"{self.volumes}; the default preset takes any length"
                 )
             nodes.append(np.nan_to_num(standardise(scan.series[: self.volumes])).T)
-        series = torch.as_tensor(np.stack(nodes), dtype=torch.float32)
+        series = torch.as_tensor(np.stack(nodes) / self.volumes**0.5, dtype=torch.float32)
         return Condition(series, torch.empty(len(nodes), 0, 0)).to(self.gain.device)
 
     def forward(self, noisy: Tensor, condition: Condition, step: Tensor) -> Tensor:

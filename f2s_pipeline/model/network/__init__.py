@@ -1,0 +1,1 @@
+"""The diffusion GAN: its process, layers, losses and training loop."""

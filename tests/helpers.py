@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+import pandas as pd
+
+from f2s_pipeline.connectivity import to_matrix
+
+
+def one(folder, pattern):
+    (path,) = [
+        path for path in folder.rglob(pattern) if "/." not in str(path.relative_to(folder.parent))
+    ]
+    return path
+
+
+def read_matrix(path):
+    return pd.read_csv(path, sep="\t", index_col="Node")
+
+
+def read_series(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def sidecar(table):
+    return json.loads(table.with_suffix(".json").read_text())
+
+
+def errors(log):
+    return [line for line in log.splitlines() if "f2s: error" in line]
+
+
+def contents(folder):
+    """Every visible file's bytes, by relative path."""
+    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
+    return {name: path.read_bytes() for name, path in files.items() if name.parts[0][0] != "."}
+
+
+def write_pairs(folder, cohort, structural_order=None, **columns):
+    """Write a cohort's files and pairs table; optionally give people each other's connectomes."""
+    folder.mkdir(exist_ok=True)
+    names, rows = list(cohort.regions), []
+    order = np.arange(len(cohort)) if structural_order is None else structural_order
+    for person, donor in zip(cohort.people, order, strict=True):
+        series = pd.DataFrame(person.scans[0].series, columns=names)
+        series.to_csv(folder / f"{person.id}_timeseries.tsv", sep="\t", index=False)
+        matrix = pd.DataFrame(to_matrix(cohort.people[donor].shares), names, names)
+        matrix.to_csv(folder / f"{person.id}_sc.tsv", sep="\t", index_label="Node")
+        rows.append([person.id, f"{person.id}_timeseries.tsv", f"{person.id}_sc.tsv"])
+    table = pd.DataFrame(rows, columns=["participant_id", "functional", "structural"])
+    table.assign(**columns).to_csv(folder / "pairs.tsv", sep="\t", index=False)
+    return folder / "pairs.tsv"

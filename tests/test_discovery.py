@@ -1,0 +1,130 @@
+import json
+import tarfile
+
+import pytest
+
+from f2s_bids_app.discovery import Refusal, Run, find_runs, list_participants, read_filters
+from f2s_pipeline.errors import InputError
+
+MNI = "space-MNI152NLin2009cAsym"
+BOLD = f"{MNI}_desc-preproc_bold.nii.gz"
+
+
+def lay_out(root, *names, sidecars=None):
+    for name, content in (dict.fromkeys(names, "") | (sidecars or {})).items():
+        session = [part for part in name.split("_") if part.startswith("ses-")]
+        folder = (
+            root.joinpath(name.split("_")[0], *session, "func") if name.startswith("sub-") else root
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return root
+
+
+def find(root, filters=None, space=None, participant="01"):
+    return list(find_runs(root, participant, filters or {}, space))
+
+
+def test_each_run_is_found_once_with_its_own_companions(tmp_path):
+    start = "sub-01_task-rest_acq-a+b_dir-AP"
+    lay_out(
+        tmp_path,
+        f"{start}_run-1_{MNI}_res-1_desc-preproc_bold.nii.gz",
+        f"{start}_run-1_{MNI}_res-2_desc-preproc_bold.nii.gz",
+        f"{start}_run-1_{MNI}_res-1_desc-brain_mask.nii.gz",
+        f"{start}_run-1_{MNI}_res-2_desc-brain_mask.nii.gz",
+        f"{start}_run-1_space-MNI152NLin6Asym_desc-preproc_bold.nii.gz",
+        f"{start}_run-1_space-T1w_desc-preproc_bold.nii.gz",
+        f"{start}_run-1_echo-1_desc-preproc_bold.nii.gz",
+        f"{start}_run-1_part-phase_{BOLD}",
+        f"{start}_run-01_desc-confounds_regressors.tsv",
+        f"{start}_run-2_{BOLD}",
+        f"{start}_desc-confounds_timeseries.tsv",
+    )
+    first, second = find(tmp_path)
+    assert first.bold.name == f"{start}_run-1_{MNI}_res-2_desc-preproc_bold.nii.gz"
+    assert "res-2" in first.mask.name
+    assert first.confounds.name.endswith("run-01_desc-confounds_regressors.tsv")
+    assert (second.mask, second.confounds) == (None, None)
+    assert "NLin6Asym" in find(tmp_path, space="MNI152NLin6Asym")[0].bold.name
+
+
+@pytest.mark.parametrize(
+    ("entities", "named"),
+    [("space-T1w_", "T1w"), ("", "native"), ("space-MNIInfant_cohort-2_", "MNIInfant")],
+)
+def test_other_spaces_are_refused_by_name(entities, named, tmp_path):
+    (refusal,) = find(lay_out(tmp_path, f"sub-01_task-rest_{entities}desc-preproc_bold.nii.gz"))
+    assert f"only in space {named}; accepted: MNI152NLin2009cAsym" in str(refusal.error)
+
+
+def test_folder_names_do_not_leak_into_entities(tmp_path):
+    root = lay_out(tmp_path / "task-foo" / "ses-old" / "sub-99", f"sub-01_task-rest_{BOLD}")
+    assert len(find(root, {"task": "rest"})) == 1
+    assert find(root, {"task": "foo"}) == find(root, {"session": "old"}) == []
+
+
+def test_the_nearest_sidecar_gives_the_repetition_time(tmp_path):
+    lay_out(
+        tmp_path,
+        *(f"sub-01_task-{task}_{BOLD}" for task in "abcde"),
+        sidecars={
+            "task-a_bold.json": {"RepetitionTime": 1.5},
+            "task-b_bold.json": {"RepetitionTime": 1.5},
+            f"sub-01_task-b_{MNI}_desc-preproc_bold.json": {"RepetitionTime": 0.8},
+            f"sub-01_task-b_{MNI}_cohort-1_desc-preproc_bold.json": {"RepetitionTime": 9},
+            "task-c_bold.json": {"VolumeTiming": [0, 3, 6]},
+            "task-e_bold.json": {"RepetitionTime": 2000},
+        },
+    )
+    *runs, refusal = find(tmp_path)
+    assert [run.repetition_time for run in runs] == [1.5, 0.8, 3, None]
+    assert "task-e_bold.json: its RepetitionTime, 2000" in str(refusal.error)
+
+
+def test_a_broken_sidecar_stops_only_its_own_run(tmp_path):
+    names = [f"sub-01_task-a_{BOLD}", f"sub-01_task-b_{BOLD}", f"sub-02_task-a_{BOLD}"]
+    broken = {name.replace(".nii.gz", ".json"): "{" for name in names[1:]}
+    assert [type(found) for found in find(lay_out(tmp_path, *names, sidecars=broken))] == [
+        Run,
+        Refusal,
+    ]
+
+
+def test_links_are_followed_and_unfetched_ones_explained(tmp_path):
+    store = lay_out(tmp_path / "store", f"sub-01_task-a_{BOLD}")
+    (store / "sub-01/func" / f"sub-01_task-b_{BOLD}").symlink_to("annex/objects/absent")
+    (tmp_path / "bids").mkdir()
+    (tmp_path / "bids/sub-01").symlink_to(store / "sub-01")
+    assert list_participants(tmp_path / "bids", None) == ["01"]
+    run, refusal = find(tmp_path / "bids")
+    assert run.bold.is_relative_to(tmp_path / "bids")
+    assert "datalad get" in str(refusal.error)
+
+
+def test_filter_files_work_as_in_fmriprep(tmp_path):
+    lay_out(tmp_path, f"sub-01_ses-1_task-a_run-02_{BOLD}", f"sub-01_ses-2_task-a_{BOLD}")
+
+    def sessions(**query):
+        (tmp_path / "filter.json").write_text(json.dumps({"bold": query}))
+        return [
+            run.bold.parts[-3] for run in find(tmp_path, read_filters(tmp_path / "filter.json"))
+        ]
+
+    assert sessions(run=None, datatype="func") == ["ses-2"]
+    assert sessions(run="*") == sessions(run=2) == sessions(session="1") == ["ses-1"]
+    with pytest.raises(InputError, match="unknown entities"):
+        sessions(colour="red")
+
+
+def test_real_layouts(real_data, tmp_path):
+    with tarfile.open(real_data / "bids_skeletons.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    root = tmp_path / "bids_skeletons"
+    runs = find(root / "ds000001-fmriprep", participant="10")
+    assert len(runs) == 3
+    assert all(run.mask and run.confounds and run.repetition_time == 2 for run in runs)
+    runs = find(root / "synthetic/derivatives/fmriprep")
+    assert len(runs) == 6
+    assert all(MNI in run.mask.name for run in runs)
+    assert find(root / "ds210") == find(root / "ds003752-fmriprep", participant="02") == []

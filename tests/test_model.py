@@ -1,0 +1,158 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from helpers import contents, errors, one, read_matrix, write_pairs
+
+from f2s_pipeline.connectivity import Scan, to_edges
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.evaluation.scores import score_people, summarise
+from f2s_pipeline.model.card import STARTER, read_card
+from f2s_pipeline.model.storage import load_model, save_model
+from f2s_pipeline.model.training import Options, train
+from f2s_pipeline.simulation.people import simulate_cohort
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+
+
+def scores_of(predicted, cohort):
+    people = score_people(np.array(predicted), cohort.shares[48:], cohort.shares[:48].mean(axis=0))
+    return summarise(people, np.arange(24))["value"]
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_planted_link_is_recovered_and_a_shuffled_one_is_not(shuffled, cohort, tmp_path, f2s):
+    order = np.roll(np.arange(48), 7 * shuffled)
+    pairs, model = (
+        write_pairs(tmp_path / "train", cohort.select(range(48)), order),
+        tmp_path / "m.safetensors",
+    )
+    write_pairs(tmp_path / "test", cohort.select(range(48, 72)))
+    status, log = f2s("train", pairs, model, "--epochs", 5)
+    assert status == 0
+    assert ("did not beat the group mean" in log) == shuffled
+    assert "5/5" in log
+    series = sorted((tmp_path / "test").glob("*timeseries.tsv"))
+    assert f2s("predict", *series, "--output-dir", tmp_path / "out", "--model", model)[0] == 0
+
+    tables = sorted((tmp_path / "out").glob("*predictedSC*.tsv"))
+    scores = scores_of([to_edges(read_matrix(table).to_numpy()) for table in tables], cohort)
+    trained = read_card(model).held_out["model"]["skill"]["value"]
+    if shuffled:
+        assert max(abs(scores["skill"]), abs(trained)) < 0.03
+    else:
+        assert min(scores["skill"], trained) > 0.3
+        assert scores["top1"] > 0.9
+
+
+def test_samples_follow_their_own_person(model, cohort):
+    predictions = [model.predict(p.scans[0], samples=4, name=p.id) for p in cohort.people[48:]]
+    assert scores_of([p.samples.mean(axis=0) for p in predictions], cohort)["individual_r"] > 0.3
+    assert (predictions[0].samples == 0).any()
+    assert not np.array_equal(*predictions[0].samples[:2])
+
+
+def test_the_signals_scale_and_form_do_not_matter(model, cohort):
+    scan = cohort.people[50].scans[0]
+    expected = model.predict(scan).expected
+    for same in (Scan.from_series(scan.series * np.arange(1, 21) + 900), Scan(scan.fc)):
+        np.testing.assert_allclose(model.predict(same).expected, expected, rtol=1e-3)
+
+
+def test_a_model_file_round_trips_and_holds_nobody(model, model_file, cohort):
+    scan = cohort.people[50].scans[0]
+    before, after = model.predict(scan), load_model(model_file).predict(scan)
+    for name in ("expected", "std", "lower", "upper", "samples"):
+        np.testing.assert_array_equal(getattr(before, name), getattr(after, name))
+    assert b"simulated0" not in model_file.read_bytes()
+    assert all(
+        48 not in tensor.shape for tensor in safetensors.torch.load_file(model_file).values()
+    )
+    card = read_card(model_file)
+    assert (card.people, card.regions) == (48, list(cohort.regions))
+    assert card.held_out["model"].keys() == card.held_out["group_mean"].keys()
+    assert "small cohort" in card.terms
+
+
+def test_training_is_reproducible(model_file, cohort, tmp_path):
+    save_model(
+        train(cohort.select(range(48)), Options(epochs=10, device="cpu")), tmp_path / "again"
+    )
+    assert (tmp_path / "again").read_bytes() == model_file.read_bytes()
+
+
+def test_a_model_of_200_regions_is_under_100_mb(tmp_path):
+    save_model(train(simulate_cohort(50, 200), Options(epochs=1)), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 100e6
+
+
+def test_the_paper_preset_learns(cohort, tmp_path):
+    few = cohort.select(range(20))
+    save_model(train(few, Options("paper", epochs=120)), tmp_path / "paper")
+    model, person = load_model(tmp_path / "paper"), cohort.people[60]
+    prediction = model.predict(person.scans[0])
+    for edges in (prediction.expected, prediction.samples[0]):
+        assert np.corrcoef(edges, person.shares)[0, 1] > 0.6
+    with pytest.raises(InputError, match="has 100 volumes"):
+        model.predict(Scan.from_series(person.scans[0].series[:100]))
+    with pytest.raises(InputError, match="takes time series"):
+        model.predict(Scan(person.scans[0].fc))
+
+
+def test_unusable_model_files_are_named(model_file, tmp_path):
+    tensors, card = safetensors.torch.load_file(model_file), read_card(model_file)
+    fewer = {name: tensor for name, tensor in tensors.items() if "blend" not in name}
+    cases = {
+        "damaged": model_file.read_bytes()[:-100],
+        "not an f2s model": safetensors.torch.save({"a": torch.ones(1)}),
+        "upgrade f2s": safetensors.torch.save(tensors, {"f2s": json.dumps({"format_version": 99})}),
+        "do not fit its card": safetensors.torch.save(fewer, card.to_metadata()),
+    }
+    for cause, content in cases.items():
+        (tmp_path / "bad").write_bytes(content)
+        with pytest.raises(InputError, match=f"bad: .*{cause}"):
+            load_model(tmp_path / "bad")
+
+
+def test_the_starter_resembles_an_unrelated_aal90_cohort(real_data):
+    prague, starter = np.load(real_data / "cohorts/prague_aal90_sc.npz"), load_model(STARTER)
+    assert starter.card.regions == list(prague["labels"])
+    assert (
+        np.corrcoef(starter.marginals.mean.sqrt(), np.sqrt(prague["sc"].mean(axis=0)))[0, 1] > 0.85
+    )
+
+
+def test_predict_goes_on_past_a_bad_file(model_file, cohort, tmp_path, f2s):
+    write_pairs(tmp_path / "in", cohort.select([50]))
+    good, bad = one(tmp_path / "in", "*timeseries.tsv"), tmp_path / "bad.csv"
+    bad.write_text("a,b\n1,2\n")
+    options = ["--model", model_file, "--output-dir"]
+    status, log = f2s("predict", bad, good, *options, tmp_path / "both")
+    assert (status, len(errors(log))) == (1, 1)
+    f2s("predict", good, *options, tmp_path / "alone")
+    assert contents(tmp_path / "both") == contents(tmp_path / "alone") != {}
+    assert f2s("predict", good, tmp_path / good.name, *options, tmp_path / "clash")[0] == 2
+
+
+def test_train_refuses_before_it_starts(cohort, tmp_path, f2s):
+    pairs = write_pairs(tmp_path, cohort.select(range(3)))
+    assert "needs 6 unrelated people" in f2s("train", pairs, tmp_path / "model")[1]
+    assert "will not be replaced" in f2s("train", pairs, pairs)[1]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_asking_for_a_missing_gpu_is_an_error():
+    with pytest.raises(InputError, match="no CUDA GPU"):
+        load_model(device="cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_cuda_and_cpu_agree(preset, cohort, tmp_path):
+    save_model(train(cohort, replace(Options(preset, epochs=3), device="cuda")), tmp_path / "model")
+    cpu, gpu = (load_model(tmp_path / "model", d).predict(cohort.scans[0]) for d in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.expected, cpu.expected, rtol=1e-2, atol=1e-6)
+    assert np.corrcoef(gpu.samples[0], cpu.samples[0])[0, 1] > 0.99

@@ -1,0 +1,181 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import write_pairs
+from scipy.io import savemat
+
+from f2s_pipeline import naming
+from f2s_pipeline.connectivity import to_edges, to_matrix
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.io.connectomes import read_functional, read_structural
+from f2s_pipeline.io.files import write_atomically
+from f2s_pipeline.io.pairs import read_pairs
+from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
+
+NAMES = ["Insula_L", "Insula_R", "Cuneus_L", "Cuneus_R", "Angular_L", "Angular_R"]
+SERIES = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=NAMES)
+COUNTS = pd.DataFrame(to_matrix(np.random.default_rng(0).integers(1, 900, 15)), NAMES, NAMES)
+SHUFFLED = [NAMES[index] for index in (3, 0, 5, 1, 4, 2)]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "table.txt").write_bytes(text.encode())
+        return tmp_path / "table.txt"
+
+    return write
+
+
+def csv(table, **options):
+    return table.to_csv(**{"index": False} | options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        csv(SERIES, sep="\t"),
+        csv(SERIES, index=True),
+        csv(SERIES, header=False),
+        csv(SERIES, sep=" ", header=False),
+        csv(SERIES, sep=";", decimal=","),
+        csv(SERIES[SHUFFLED]),
+        csv(SERIES.rename(columns=str.upper)),
+        csv(SERIES.set_axis(range(6), axis=1), index=True),
+        csv(SERIES.set_axis([2001, 2002, 2101, 2102, 2201, 2202], axis=1)),
+        csv(SERIES.T, index=True, header=False),
+        "\ufeff" + csv(SERIES, lineterminator="\r\n") + "\r\n,,,,,\r\n",
+        "Resting state, first run\n\n# made by hand\n" + csv(SERIES),
+        csv(SERIES.reindex([-1, *range(30)]), na_rep="n/a"),
+        csv(SERIES.corr(), index=True),
+        csv(SERIES.corr().loc[SHUFFLED, NAMES[::-1]], index=True),
+        csv(SERIES.corr() - np.eye(6), header=False),
+        csv(SERIES.corr().where(np.tri(6, dtype=bool)), index=True),
+        csv(SERIES.corr(), index=True, index_label=False, sep="\t"),
+    ],
+    ids=lambda _: "",
+)
+def test_functional_tables_as_people_save_them(text, file):
+    np.testing.assert_allclose(read_functional(file(text), NAMES).fc, SERIES.corr())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        csv(COUNTS, index=True, index_label="Node", sep="\t"),
+        csv(COUNTS, header=False),
+        csv(COUNTS.loc[SHUFFLED, SHUFFLED], index=True),
+        csv(COUNTS + 7 * np.eye(6), header=False),
+        csv(COUNTS * np.tri(6).T, header=False),
+        csv(COUNTS.where(np.tri(6, dtype=bool)), header=False),
+        csv(COUNTS * (0.5 + np.tri(6)), index=True),
+        csv(COUNTS.set_axis(range(6)).set_axis(range(6), axis=1), index=True),
+    ],
+    ids=lambda _: "",
+)
+def test_structural_tables_as_people_save_them(text, file):
+    np.testing.assert_allclose(read_structural(file(text), NAMES), to_edges(COUNTS.to_numpy()))
+
+
+def test_binary_tables(tmp_path):
+    np.save(tmp_path / "a.npy", SERIES.to_numpy())
+    savemat(tmp_path / "a.mat", {"tc": SERIES.to_numpy(), "tr": 2.0})
+    for name in ("a.npy", "a.mat"):
+        np.testing.assert_array_equal(read_functional(tmp_path / name, NAMES).series, SERIES)
+
+
+def test_absent_blank_and_constant_regions_are_missing(file):
+    table = SERIES.drop(columns="Insula_R").assign(Cuneus_L=np.nan, Angular_R=3.3)
+    scan = read_functional(file(csv(table, na_rep="n/a")), NAMES)
+    assert list(scan.missing) == [False, True, True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        (csv(SERIES[:6], header=False), "square but not symmetric"),
+        (csv(SERIES.T, header=False), "row per region"),
+        (csv(SERIES[:8]), "has 8 volumes"),
+        (csv(SERIES.rename(columns={"Insula_L": "Pons"})), r"unknown regions \(Pons\)"),
+        (csv(SERIES.rename(columns={"Insula_L": "Insula_R"})), "repeats the name Insula_R"),
+        (csv(SERIES.iloc[:, :5], header=False), "5 columns where 6"),
+        (csv(SERIES.cov(), index=True), "not of Pearson's r"),
+        (csv(SERIES.mask(SERIES.iloc[4, 1] == SERIES)), "Insula_R has no finite value at volume 5"),
+        (csv(SERIES).replace(str(SERIES.iloc[4, 1]), "oops"), "line 6: 'oops' is not a number"),
+        (csv(SERIES).replace(str(SERIES.iloc[4, 1]), '"1,234"'), "decimals or thousands"),
+    ],
+    ids=lambda _: "",
+)
+def test_unclear_tables_get_a_message(text, cause, file):
+    with pytest.raises(InputError, match=f"table.txt: .*{cause}"):
+        read_functional(file(text), NAMES)
+
+
+def test_names_survive_a_round_trip_as_text(tmp_path):
+    names = ("nan_L", 'say "hi"', "tab\there", "é,;", "#5")
+    table = Numbers(np.where(np.eye(5), np.nan, 0.25), names, names)
+    write_numbers(tmp_path / "a.tsv", table, {})
+    found = read_numbers(tmp_path / "a.tsv")
+    assert found.columns == found.rows == names
+    np.testing.assert_array_equal(found.values, table.values)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "a.tsv").write_text("old")
+    monkeypatch.setattr(type(tmp_path), "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match=r"No space left.*a\.tsv"):
+        write_atomically(tmp_path / "a.tsv", b"new content")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.tsv", "old")]
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix"),
+    [
+        ("sub-01_ses-a_task-x_seg-AAL_stat-mean_timeseries.tsv", "sub-01_ses-a_task-x_atlas-AAL90"),
+        (
+            "sub-1_space-MNI152Lin_res-2_desc-preproc_bold.nii.gz",
+            "sub-1_space-MNI152Lin_res-2_atlas-AAL90",
+        ),
+        ("patient 3.5.csv", "patient 3.5_atlas-AAL90"),
+    ],
+)
+def test_outputs_are_named_from_entities_or_the_stem(name, prefix, tmp_path):
+    assert naming.prefix(tmp_path / name, "AAL90") == prefix
+
+
+def test_a_pairs_table_groups_runs_by_person(cohort, tmp_path):
+    path = write_pairs(tmp_path, cohort.select(range(3)))
+    path.write_text(
+        "Participant ID;Functional;Structural;Family_ID\n"
+        "007;sub-simulated000_timeseries.tsv;sub-simulated000_sc.tsv;A\n"
+        "sub-007;sub-simulated001_timeseries.tsv;sub-simulated000_sc.tsv;a\n"
+        "NA;sub-simulated002_timeseries.tsv;sub-simulated002_sc.tsv;n/a\n"
+    )
+    people = read_pairs(path).people
+    assert [(p.id, len(p.scans), p.family) for p in people] == [
+        ("sub-007", 2, "family a"),
+        ("sub-NA", 1, "sub-NA"),
+    ]
+    np.testing.assert_allclose(people[1].shares, cohort.people[2].shares)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("structural", "dwi", "no column structural"),
+        ("001_sc", "000_sc", "is listed for sub-simulated000, sub-simulated001"),
+        ("sub-simulated001\t", "\t", "line 3 has no participant_id"),
+        ("sub-simulated001\t", "Simulated000\t", "may be one person"),
+        ("001_sc", "999_sc", "999_sc.tsv: no such file"),
+    ],
+)
+def test_a_bad_pairs_table_gets_a_message(old, new, cause, cohort, tmp_path):
+    path = write_pairs(tmp_path, cohort.select(range(3)))
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        read_pairs(path)
