@@ -7,16 +7,16 @@ import torch
 from scipy.special import softmax
 
 from f2s_pipeline import connectivity
-from f2s_pipeline.model import losses
-from f2s_pipeline.model.diffusion import NOISE_STD, STEPS, Schedule, symmetric_noise
-from f2s_pipeline.model.layers import (
+from f2s_pipeline.model.marginals import fit_marginals
+from f2s_pipeline.model.network import losses
+from f2s_pipeline.model.network.diffusion import NOISE_STD, STEPS, Schedule, symmetric_noise
+from f2s_pipeline.model.network.layers import (
     DualChannelAttention,
     GraphConvolutions,
     neighbourhoods,
     normalised_adjacency,
 )
-from f2s_pipeline.model.marginals import fit_marginals
-from f2s_pipeline.model.prior import fit_prior
+from f2s_pipeline.model.network.prior import fit_prior
 from f2s_pipeline.model.tensors import to_edges, to_matrix
 
 

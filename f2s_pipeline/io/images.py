@@ -17,7 +17,7 @@ from f2s_pipeline import limits
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import require_file
 
-_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.IsalError, ImageFileError, HeaderDataError)
+_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 
 
 class Volume(NamedTuple):
