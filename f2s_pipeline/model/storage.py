@@ -34,7 +34,8 @@ def save_model(model: Model, path: Path) -> None:
 def load_model(path: Path | str = STARTER, device: str = "cpu") -> Model:
     """Open a model file; by default the packaged starter model."""
     card, target = read_card(path), choose_device(device)
-    tensors = safetensors.torch.load_file(path)
+    # Copies are aligned, as they were in training; MKL rounds differently on the mapped file.
+    tensors = {name: mapped.clone() for name, mapped in safetensors.torch.load_file(path).items()}
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("is damaged: some of its weights are not finite", path)
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,6 +49,24 @@ def to_matrix(edges: Tensor) -> Tensor:
 
 def identity_like(matrices: Tensor) -> Tensor:
     return torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+
+
+class _Inverse(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, matrices: Tensor) -> Tensor:
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(matrices).L)
+        context.save_for_backward(inverse)
+        return inverse
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (inverse,) = context.saved_tensors
+        return -inverse @ gradient @ inverse
+
+
+def invert(matrices: Tensor) -> Tensor:
+    """Of positive definite matrices. torch's batched LU breaks once the thread count was set."""
+    return _Inverse.apply(matrices)
 
 
 def to_shares(edges: Tensor) -> Tensor:

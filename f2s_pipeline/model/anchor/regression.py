@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from f2s_pipeline.model.tensors import TINY
+from f2s_pipeline.model.tensors import TINY, invert
 
 MAX_RANK, _PEOPLE_PER_RANK = 12, 3  # stored weights have far fewer components than there are people
 _RIDGE_PENALTY = 2.0  # in units of the kernel's mean diagonal
@@ -21,7 +21,7 @@ def ridge(patch: Tensor, relevance: Tensor, target: Tensor) -> tuple[Tensor, Ten
     weighted /= (weighted * patch).sum((1, 2), keepdim=True) / people + TINY
     kernel = weighted @ patch.mT
     # Subtracting the constant direction leaves the intercept unpenalised.
-    inverse = torch.linalg.inv(kernel + _RIDGE_PENALTY * torch.eye(people))
+    inverse = invert(kernel + _RIDGE_PENALTY * torch.eye(people))
     inverse -= 1 / (people * _RIDGE_PENALTY)
     dual = inverse @ target
     # Measured from the other people's mean, which would otherwise leak −target / (people − 1).

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from f2s_pipeline.model.tensors import identity_like, to_matrix
+from f2s_pipeline.model.tensors import identity_like, invert, to_matrix
 
 _SHARPNESS = 300  # θ times the diameter; e^-2θd must stay inside float64
 _HORIZON = 8  # in median distances
@@ -53,7 +53,7 @@ def soft_betweenness(edges: Tensor) -> Tensor:
         usable = weights > theta / (1.1 * _SHARPNESS)  # longer edges are on no shortest path
     hops = torch.exp(-theta / weights.where(usable, 1)) * usable
     hops = hops / (2 * hops.detach().sum(-1, keepdim=True).amax(-2, keepdim=True)).clamp_min(1)
-    paths = torch.linalg.inv_ex(identity - hops).inverse
+    paths = invert(identity - hops)
     through = ((paths @ (linked / paths.clamp_min(1e-150))) * paths).sum(-1)
     through = through / paths.diagonal(dim1=-2, dim2=-1) - 2 * linked.sum(-1)  # not k's own pairs
     return (through / ((regions - 1) * (regions - 2))).float()
