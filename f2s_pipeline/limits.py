@@ -10,3 +10,6 @@ MIN_COVERAGE = 0.5  # of a region's voxels, and of an atlas's regions
 MIN_SECONDS = 60
 MIN_DEGREES_OF_FREEDOM = 10
 MIN_PEOPLE = 6  # unrelated people, to train
+
+MIN_TENSOR_DIRECTIONS = 6
+MIN_CSD_DIRECTIONS = 15  # the coefficients of the order-4 fit that deconvolution starts from
