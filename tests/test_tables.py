@@ -77,6 +77,12 @@ def test_structural_tables_as_people_save_them(text, file):
     np.testing.assert_allclose(read_structural(file(text), NAMES), to_edges(COUNTS.to_numpy()))
 
 
+def test_points_that_may_mark_thousands_get_a_message(file):
+    text = csv((COUNTS * 10).map(lambda count: f"{count:,}".replace(",", ".")), sep=";")
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_structural(file(text), NAMES)
+
+
 def test_binary_tables(tmp_path):
     np.save(tmp_path / "a.npy", SERIES.to_numpy())
     savemat(tmp_path / "a.mat", {"tc": SERIES.to_numpy(), "tr": 2.0})
@@ -101,6 +107,7 @@ def test_absent_blank_and_constant_regions_are_missing(file):
         (csv(SERIES.rename(columns={"Insula_L": "Insula_R"})), "repeats the name Insula_R"),
         (csv(SERIES.iloc[:, :5], header=False), "5 columns where 6"),
         (csv(SERIES.cov(), index=True), "not of Pearson's r"),
+        (csv(SERIES).replace(str(SERIES.iloc[4, 0]), "#DIV/0!"), "line 6: '#DIV/0!'"),
         (csv(SERIES.mask(SERIES.iloc[4, 1] == SERIES)), "Insula_R has no finite value at volume 5"),
         (csv(SERIES).replace(str(SERIES.iloc[4, 1]), "oops"), "line 6: 'oops' is not a number"),
         (csv(SERIES).replace(str(SERIES.iloc[4, 1]), '"1,234"'), "decimals or thousands"),

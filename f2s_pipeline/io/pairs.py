@@ -45,6 +45,8 @@ def _read_table(path: Path) -> pd.DataFrame:
     for column in COLUMNS:
         if (blank := table[column].isin(["", "n/a"])).any():
             raise InputError(f"line {blank.idxmax()} has no {column}", path)
+    for column in ("fold", "family_id"):  # a spreadsheet turns 1 into 1.0
+        table[column] = table[column].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     ids = table["participant_id"].str.replace(r"(?i)^sub-", "", regex=True)
     table["participant_id"] = "sub-" + ids
     for _, spellings in ids.groupby(ids.str.casefold().str.lstrip("0")):

@@ -40,17 +40,20 @@ def parse_numbers(cells: pd.DataFrame, path: Path) -> np.ndarray:
     """Text cells as floats, with NaN for the missing ones."""
     text = cells.to_numpy()
     try:
-        return text.astype(np.float64)
+        values, mark = text.astype(np.float64), "."
     except ValueError:
         parsed = [_number(cell) for cell in text.ravel()]
-    if None in parsed:
-        row, column = divmod(parsed.index(None), text.shape[1])
-        raise InputError(f"line {cells.index[row]}: {text[row, column]!r} is not a number", path)
-    if "," in (joined := "\n".join(text.ravel())) and not _has_decimal_commas(joined):
-        row, cell = next((i, c) for i, line in enumerate(text) for c in line if "," in c)
-        cause = f"the comma in {cell!r} may mark decimals or thousands; write plain numbers"
+        if None in parsed:
+            row, column = divmod(parsed.index(None), text.shape[1])
+            cause = f"line {cells.index[row]}: {text[row, column]!r} is not a number"
+            raise InputError(cause, path) from None
+        values = np.array(parsed, np.float64).reshape(text.shape)
+        mark = "," if any("," in cell for cell in text.ravel()) else "."
+    if _may_mark_thousands(mark, "\n".join(text.ravel())):
+        row, cell = next((i, c) for i, line in enumerate(text) for c in line if mark in c)
+        cause = f"the {mark!r} in {cell!r} may mark decimals or thousands; write plain numbers"
         raise InputError(f"line {cells.index[row]}: {cause}", path)
-    return np.array(parsed, np.float64).reshape(text.shape)
+    return values
 
 
 def read_numbers(path: Path) -> Numbers:
@@ -106,15 +109,15 @@ def _check_size(path: Path) -> None:
 def _read_cells(path: Path) -> pd.DataFrame:
     """The table's cells as stripped text, without blank lines, comments or a title."""
     _check_size(path)
-    text = read_text(path)
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    text = re.sub(r"(?m)^#( .*)?$", "", read_text(path))
+    lines = [line for line in text.splitlines() if line.strip()]
     if not lines or "\0" in text:
         raise InputError("holds no table in UTF-8 text", path)
     separator = next((s for s in _SEPARATORS if 2 * sum(s in x for x in lines) > len(lines)), None)
     width = max(len(line.split(separator)) for line in lines)
     try:
         raw = pd.read_csv(
-            io.StringIO(re.sub(r"(?m)^#(?!N/A).*$", "", text)),
+            io.StringIO(text),
             sep=separator or r"\s+",
             names=range(width),
             index_col=False,
@@ -149,8 +152,13 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _has_decimal_commas(cells: str) -> bool:
-    return "." not in cells and re.search(r"(?m)^-?0,|,(?!\d{3}$)", cells) is not None
+def _may_mark_thousands(mark: str, cells: str) -> bool:
+    """Whether whole numbers stand beside marks that all have three digits after them."""
+    if mark == "," and "." in cells:
+        return True
+    if mark not in cells or re.search(rf"(?m)^-?(0|\d{{4,}})?[{mark}]|[{mark}](?!\d{{3}}$)", cells):
+        return False
+    return mark == "," or re.search(r"(?m)^-?[1-9]\d{0,2}$", cells) is not None
 
 
 def _is_heading(cells: np.ndarray) -> bool:
