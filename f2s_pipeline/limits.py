@@ -1,6 +1,7 @@
 """What f2s refuses as too large or too little. docs/usage.md lists these."""
 
 MAX_VOXELS = 2**25  # per volume; a 0.7 mm MNI grid has 21 million
+MAX_ANATOMICAL_VOXELS = 2**27  # a T1w of 512 voxels a side
 MAX_VOLUMES = 50_000
 MAX_REGIONS = 500
 MAX_TABLE_BYTES = 256 * 2**20

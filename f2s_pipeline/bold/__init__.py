@@ -1,1 +1,1 @@
-"""From a preprocessed BOLD image to denoised region series."""
+"""From a BOLD image to denoised region series."""

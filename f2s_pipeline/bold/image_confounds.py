@@ -7,6 +7,7 @@ from f2s_pipeline.bold.regression import cosine_drifts, orthonormal_basis, regre
 from f2s_pipeline.connectivity import standardise
 
 COMPONENTS = 5
+DUMMY_WINDOW = 50  # the first volumes, among which dummy scans stand out
 
 
 def estimate_confounds(signals: Signals, repetition_time: float | None) -> dict[str, np.ndarray]:
@@ -14,6 +15,7 @@ def estimate_confounds(signals: Signals, repetition_time: float | None) -> dict[
     volumes = len(signals.regions)
     dummies = count_dummy_scans(signals.tissues["global_signal"])
     columns = dict(signals.tissues)
+    columns["dvars"] = dvars(signals.brain_voxels)
     columns["std_dvars"] = standardised_dvars(signals.brain_voxels)
     for index in range(dummies):
         columns[f"non_steady_state_outlier{index:02}"] = 1.0 * (np.arange(volumes) == index)
@@ -26,9 +28,14 @@ def estimate_confounds(signals: Signals, repetition_time: float | None) -> dict[
 
 def count_dummy_scans(global_signal: np.ndarray) -> int:
     """How many leading volumes are too bright for a steady state (modified z-score over 3.5)."""
-    start = global_signal[:50]
+    start = global_signal[:DUMMY_WINDOW]
     excess = start - np.median(start)
     return int(np.argmin(0.6745 * excess > 3.5 * np.median(np.abs(excess))))
+
+
+def dvars(voxels: np.ndarray) -> np.ndarray:
+    """The change between volumes, on a scale where the brain's median is 1000, as in fMRIPrep."""
+    return 1000 * _change(voxels) / (abs(np.median(voxels)) or 1000)
 
 
 def standardised_dvars(voxels: np.ndarray) -> np.ndarray:
@@ -37,8 +44,7 @@ def standardised_dvars(voxels: np.ndarray) -> np.ndarray:
     scores = np.nan_to_num(standardise(voxels))
     memory = (scores[1:] * scores[:-1]).sum(axis=0) / len(scores)
     expected = np.mean((upper - lower) / 1.349 * np.sqrt(2 * (1 - memory)))
-    change = np.sqrt(np.mean(np.diff(voxels, axis=0) ** 2, axis=1))
-    return np.r_[np.nan, change / max(expected, np.finfo(float).tiny)]
+    return _change(voxels) / max(expected, np.finfo(float).tiny)
 
 
 def compcor(voxels: np.ndarray, repetition_time: float) -> np.ndarray:
@@ -48,3 +54,7 @@ def compcor(voxels: np.ndarray, repetition_time: float) -> np.ndarray:
     if len(scores) <= scores.shape[1]:
         return np.linalg.eigh(scores @ scores.T).eigenvectors[:, : -COMPONENTS - 1 : -1]
     return scores @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, : -COMPONENTS - 1 : -1]
+
+
+def _change(voxels: np.ndarray) -> np.ndarray:
+    return np.r_[np.nan, np.sqrt(np.mean(np.diff(voxels, axis=0) ** 2, axis=1))]

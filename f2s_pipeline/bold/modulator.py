@@ -5,6 +5,7 @@ the file streams past them.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from f2s_pipeline import limits
 from f2s_pipeline.atlas import grids
 from f2s_pipeline.atlas.packaged import CSF, WHITE_MATTER, Atlas, load_tissues
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.io.images import BoldImage, Volume
+from f2s_pipeline.io.images import Series, Volume
+
+if TYPE_CHECKING:
+    from f2s_pipeline.registration.transforms import Warp
 
 _SAMPLED_VOXELS = 1500
 
@@ -28,20 +32,27 @@ class Signals:
     noise_voxels: np.ndarray  # a sample of white matter and CSF, for CompCor
 
 
-def extract_signals(bold: BoldImage, atlas: Atlas, mask: Volume | None = None) -> Signals:
-    """Average the finite voxels inside `mask`; with no mask, those that are ever non-zero."""
+def extract_signals(bold: Series, atlas: Atlas, mask: Volume | None = None, warp: "Warp | None" = None) -> Signals:
+    """Average the finite voxels inside `mask`; with no mask, those that are ever non-zero.
+
+    A run that is not in the template's space needs the `warp` that leads there.
+    """
     count, tissues = len(atlas.regions), load_tissues()
     grid = bold.shape, bold.affine
-    labels = grids.resample(atlas.labels, *grid).ravel("F")
-    template_voxel = grids.nearest_voxels(tissues, *grid).ravel("F")
-    tissue = np.append(tissues.data, 0)[template_voxel]
+    grid_in_template = (bold.shape, warp.affine @ bold.affine) if warp else grid
+    template_voxel = grids.nearest_voxels(tissues, *grid_in_template).ravel("F")
+    if warp:
+        labels, tissue = (warp.pull(image, *grid).ravel("F") for image in (atlas.labels, tissues))
+    else:
+        labels = grids.resample(atlas.labels, *grid).ravel("F")
+        tissue = np.append(tissues.data, 0)[template_voxel]
     # Regions are groups 0 to count - 1; then come the rest of the brain, white matter and CSF.
     group = np.where(labels > 0, labels - 1, count + tissue.clip(min=1) - 1).astype(np.int16)
     if mask is None:
         usable = (labels > 0) | (tissue > 0)
     else:
         usable = np.nan_to_num(grids.resample(mask, *grid)).ravel("F") > 0.5
-    in_view = grids.share_in_view(atlas.labels, count, *grid)
+    in_view = grids.share_in_view(atlas.labels, count, *grid_in_template)
 
     def coverage(voxels: np.ndarray) -> np.ndarray:
         covered, whole = (np.bincount(x, minlength=count + 1)[1:] for x in (labels[voxels], labels))
@@ -78,7 +89,7 @@ def extract_signals(bold: BoldImage, atlas: Atlas, mask: Volume | None = None) -
 
 
 def _accumulate(
-    bold: BoldImage, voxels: np.ndarray, groups: np.ndarray, sample: np.ndarray
+    bold: Series, voxels: np.ndarray, groups: np.ndarray, sample: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One pass: the sums of sorted `groups`, the sampled series, and each voxel's range."""
     present, starts = np.unique(groups, return_index=True)
@@ -101,7 +112,7 @@ def _sample(template_voxel: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     return np.flatnonzero(eligible & (template_voxel >= 0) & (scattered < share))
 
 
-def _require_overlap(coverage: np.ndarray, condition: str, bold: BoldImage, atlas: Atlas) -> None:
+def _require_overlap(coverage: np.ndarray, condition: str, bold: Series, atlas: Atlas) -> None:
     covered = coverage >= limits.MIN_COVERAGE
     if covered.mean() < limits.MIN_COVERAGE:
         raise InputError(

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import nibabel as nib
 import numpy as np
@@ -13,9 +13,9 @@ from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from f2s_pipeline import limits
+from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.io.files import require_file
+from f2s_pipeline.io.files import Metadata, require_file, write_atomically, write_json
 
 _DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 
@@ -37,7 +37,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"is damaged or is not a NIfTI image ({error})", path) from error
 
 
-def _open(path: Path) -> nib.Nifti1Image:
+def _open(path: Path, most_voxels: int = limits.MAX_VOXELS) -> nib.Nifti1Image:
     require_file(path)
     with _reading(path):
         image = nib.load(path)
@@ -50,17 +50,38 @@ def _open(path: Path) -> nib.Nifti1Image:
         raise InputError("has an affine that cannot be inverted", path)
     if image.get_data_dtype().kind not in "iuf":
         raise InputError(f"holds {image.get_data_dtype()} values, not real numbers", path)
-    if (voxels := math.prod(image.shape[:3])) > limits.MAX_VOXELS:
-        raise InputError(f"has {voxels:,} voxels; the limit is {limits.MAX_VOXELS:,}", path)
+    if (voxels := math.prod(image.shape[:3])) > most_voxels:
+        raise InputError(f"has {voxels:,} voxels; the limit is {most_voxels:,}", path)
     return image
 
 
-def read_volume(path: Path) -> Volume:
-    image = _open(path)
+def read_volume(path: Path, most_voxels: int = limits.MAX_VOXELS) -> Volume:
+    image = _open(path, most_voxels)
     if image.ndim < 3 or math.prod(image.shape[3:]) != 1:
         raise InputError(f"must be one 3D volume, but its shape is {image.shape}", path)
     with _reading(path):
         return Volume(np.asarray(image.dataobj).reshape(image.shape[:3]), np.asarray(image.affine))
+
+
+def write_volume(path: Path, volume: Volume, metadata: Metadata) -> list[Path]:
+    """Write a .nii.gz in scanner space, and its sidecar. The same volume gives the same bytes."""
+    image = nib.Nifti1Image(volume.data, volume.affine)
+    image.set_sform(volume.affine, "scanner")
+    image.set_qform(volume.affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    content = igzip.compress(image.to_bytes(), mtime=0)
+    return [write_json(naming.sidecar(path), metadata), write_atomically(path, content)]
+
+
+class Series(Protocol):
+    """Volumes that can be read in order, as from a BoldImage."""
+
+    path: Path
+    shape: tuple[int, ...]
+    length: int
+    affine: np.ndarray
+
+    def stream(self, voxels: np.ndarray) -> Iterator[np.ndarray]: ...
 
 
 class BoldImage:
@@ -75,6 +96,10 @@ class BoldImage:
         self.path, self.shape, self.length = path, image.shape[:3], length
         self.affine = np.asarray(image.affine)
         self._storage: Any = image.dataobj
+
+    def volumes(self) -> Iterator[np.ndarray]:
+        for values in self.stream(np.arange(math.prod(self.shape))):
+            yield values.reshape(self.shape, order="F")
 
     def stream(self, voxels: np.ndarray) -> Iterator[np.ndarray]:
         """Each volume's values at `voxels`, which are flat indices in Fortran order."""

@@ -10,6 +10,7 @@ from isal import igzip
 from f2s_pipeline.atlas import grids
 from f2s_pipeline.atlas.packaged import CSF, SPACES, WHITE_MATTER, load_aal90, load_tissues
 from f2s_pipeline.bold.denoise import MOTION, expanded
+from f2s_pipeline.bold.raw_confounds import framewise_displacement
 from f2s_pipeline.bold.regression import cosine_drifts
 from f2s_pipeline.io.dataset import BIDS_VERSION, DESCRIPTION
 from f2s_pipeline.io.files import write_json
@@ -73,8 +74,7 @@ def _signals(
         "csf": signals[:, count + CSF],
     }
     confounds = {term: column for name in base for term, column in expanded(base, name).items()}
-    change = np.abs(np.diff(motion, axis=0, prepend=np.nan))
-    confounds["framewise_displacement"] = change @ np.repeat([1, 50], 3)
+    confounds["framewise_displacement"] = framewise_displacement(motion)
     confounds["std_dvars"] = 0.8 + confounds["framewise_displacement"]
     confounds |= {f"a_comp_cor_{index:02}": column for index, column in enumerate(physiology.T)}
     confounds |= {f"cosine{index:02}": column for index, column in enumerate(drifts.T)}

@@ -7,10 +7,10 @@ import numpy as np
 from nipype.interfaces.base import File, SimpleInterface, traits
 
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.atlas.packaged import Atlas, load_aal90
 from f2s_pipeline.bold import denoise
 from f2s_pipeline.bold.image_confounds import estimate_confounds
-from f2s_pipeline.bold.modulator import extract_signals
+from f2s_pipeline.bold.modulator import Signals, extract_signals
 from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
 from f2s_pipeline.connectivity import correlate
 from f2s_pipeline.errors import InputError, blame
@@ -36,15 +36,16 @@ class _ExtractOutputs(Outputs):
 class ExtractSeries(SimpleInterface):
     """The paper's non-parametric modulator: AAL90 region means, streamed from the image."""
 
-    input_spec, output_spec = _ExtractInputs, _ExtractOutputs
+    input_spec: type[Inputs] = _ExtractInputs
+    output_spec = _ExtractOutputs
 
     def _run_interface(self, runtime: Any) -> Any:
-        bold, mask, atlas = Path(self.inputs.bold), given(self.inputs.mask), load_aal90()
-        signals = extract_signals(BoldImage(bold), atlas, mask and read_volume(Path(mask)))
+        bold, atlas = Path(self.inputs.bold), load_aal90()
+        signals, masked = self._extract(atlas)
         confounds = estimate_confounds(signals, given(self.inputs.repetition_time))
 
         start = Path(runtime.cwd, naming.prefix(bold, atlas.name))
-        about = {"Sources": [str(bold)], "Atlas": atlas.name, "BrainMask": mask is not None}
+        about = {"Sources": [str(bold)], "Atlas": atlas.name, "BrainMask": masked}
         coverage = results.write_coverage(start, signals.coverage, atlas.regions, about)
         series = results.write_series(start, signals.regions, atlas.regions, about)
         estimated = write_numbers(
@@ -57,6 +58,11 @@ class ExtractSeries(SimpleInterface):
             series=series[-1], coverage=coverage[-1], image_confounds=estimated[-1], files=coverage
         )
         return runtime
+
+    def _extract(self, atlas: Atlas) -> tuple[Signals, bool]:
+        """The signals, and whether a brain mask was used."""
+        bold, mask = BoldImage(Path(self.inputs.bold)), given(self.inputs.mask)
+        return extract_signals(bold, atlas, mask and read_volume(Path(mask))), mask is not None
 
 
 class _DenoiseInputs(Inputs):

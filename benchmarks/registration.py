@@ -1,0 +1,114 @@
+"""Register two real heads in seeded disguises, and try images that are not heads.
+
+Usage: python benchmarks/registration.py MRICRON_TEMPLATES [--seeds FIRST COUNT]
+The folder is share/mricron/templates of Debian's mricron-data; F2S_DATA names the real data.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from f2s_pipeline import limits
+from f2s_pipeline.atlas import grids
+from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.evaluation.overlap import mean_dice
+from f2s_pipeline.io.images import Volume, read_volume
+from f2s_pipeline.registration import volumes
+from f2s_pipeline.registration.routes import register_scan, register_t1w
+from f2s_pipeline.registration.transforms import about
+
+SHAPE = (125, 140, 190)  # of 2 mm voxels; the lowest third is for the neck
+BRAIN_AT = np.array([125, 145, 260])
+
+
+def disguise(head: Volume, labels: Volume, seed: int) -> tuple[Volume, np.ndarray]:
+    """The head scaled, turned, moved, shaded and given a neck; and the way back to its world."""
+    random = np.random.default_rng(seed)
+    axis, direction, shading = (v / np.linalg.norm(v) for v in random.normal(size=(3, 3)))
+    turn = Rotation.from_rotvec(axis * random.uniform(10, 20), degrees=True).as_matrix()
+    centre = volumes.world_points(labels).mean(axis=0)
+    back = np.linalg.inv(about(centre, random.uniform(0.8, 1.15) * turn, 60 * direction))
+    grid = from_matvec(2 * np.eye(3), centre + 60 * direction - BRAIN_AT)
+    data = volumes.interpolate(volumes.smooth(head, 0.6), SHAPE, back @ grid)
+
+    bright = np.percentile(data[data > data.mean()], 60)
+    x, y, z = (volumes.world_points(Volume(np.ones(SHAPE), back @ grid)) - centre).T
+    neck = (x / 60) ** 2 + ((y + 10) / 60) ** 2 < 1
+    shoulders = (z < -200) & (np.abs(y + 10) < 80)
+    body = ((neck | shoulders) & (z < -85)).reshape(SHAPE)
+    texture = ndimage.gaussian_filter(random.normal(size=SHAPE), 2)
+    data = np.where(body & (data < bright / 4), bright * (1 + texture / texture.std() / 4), data)
+    # A factor of 3 from one side of the brain to the other, and a bright centre.
+    bias = np.log(3) * (shading @ [x, y, z]) / 150 + 0.4 * np.exp(-(x**2 + y**2 + z**2) / 60**2)
+    data = data * np.exp(bias.clip(-1, 1)).reshape(SHAPE)
+    return Volume(np.abs(data + random.normal(0, 0.02 * bright, SHAPE)), grid), back
+
+
+def try_head(name: str, head: Volume, truth: Volume, seeds: range) -> None:
+    atlas, plain = load_aal90().labels, register_t1w(head).warp
+    as_is = mean_dice(plain.pull(atlas, truth.data.shape, truth.affine), truth.data)
+    print(f"{name}, undisguised: Dice {as_is:.3f} with the truth")
+    for seed in seeds:
+        image, back = disguise(head, truth, seed)
+        found = register_t1w(image)
+        # Judged on the truth's own grid, which then needs no resampling.
+        labels, own = (
+            warp.pull(atlas, truth.data.shape, truth.affine)
+            for warp in (found.warp.after(np.linalg.inv(back)), plain)
+        )
+        print(
+            f"{name}, seed {seed}: Dice {mean_dice(labels, truth.data):.3f} with the truth, "
+            f"{mean_dice(labels, own):.3f} with the undisguised result; score {found.peak:.2f}",
+            flush=True,
+        )
+
+
+def try_impostors(head: Volume, monkey: Volume) -> None:
+    random, affine = np.random.default_rng(0), np.diag([2.0, 2, 2, 1])
+    ball = (((np.indices((90, 110, 90)).T - (45, 55, 45)) / (34, 43, 32)) ** 2).sum(axis=-1).T < 1
+    clouds = 1 + 20 * ndimage.gaussian_filter(random.normal(size=ball.shape), 3)
+    for name, image in {
+        "noise": Volume(random.random(ball.shape), affine),
+        "a brain-sized phantom": Volume(ball + 0.03 * random.random(ball.shape), affine),
+        "the same with texture": Volume(ball * clouds, affine),
+        "a macaque's brain": monkey,
+        "a head back to front": Volume(head.data[::-1, ::-1], head.affine),
+        "a head upside down": Volume(head.data[::-1, :, ::-1], head.affine),
+    }.items():
+        for register in (register_t1w, register_scan):
+            try:
+                verdict = f"ACCEPTED with {register(image).peak:.2f}"
+            except InputError as error:
+                verdict = str(error).split(". ")[0]
+            print(f"{name}, {register.__name__}: {verdict}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mricron", type=Path)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 10), help="trials for each head")
+    arguments = parser.parse_args()
+    (first, count), data = arguments.seeds, Path(os.environ["F2S_DATA"])
+
+    t1w = next(data.glob("images/studyforrest_t1_bold/*/anat/*_T1w.nii.gz"))
+    head = volumes.shrink(read_volume(t1w, limits.MAX_ANATOMICAL_VOXELS), 1.3)
+    truth = read_volume(data / "references/studyforrest_t1_bold/t1w2mm_aal90_labels.nii.gz")
+    try_head("studyforrest", head, truth, range(first, first + count))
+
+    colin, aal = (read_volume(arguments.mricron / f"{name}.nii.gz") for name in ("ch2", "aal"))
+    atlas = load_aal90().labels
+    drawn = grids.resample(aal, atlas.data.shape, atlas.affine)
+    truth = Volume(np.where(drawn <= 90, drawn, 0), atlas.affine)
+    print(f"Colin27, by world coordinates alone: Dice {mean_dice(atlas.data, truth.data):.3f}")
+    try_head("Colin27", colin, truth, range(first + count, first + 2 * count))
+    try_impostors(head, read_volume(arguments.mricron / "inia19-t1-brain.nii.gz"))
+
+
+if __name__ == "__main__":
+    main()
