@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         return importlib.import_module(f"f2s_bids_app.commands.{arguments.command}").run(arguments)
-    except InputError as error:
+    except (InputError, FloatingPointError) as error:
         log.error("%s", error)
     except OSError as error:
         log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)

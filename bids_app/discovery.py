@@ -46,7 +46,10 @@ def list_participants(bids_dir: Path, wanted: Sequence[str] | None) -> list[str]
         if absent := [label for label in wanted if not (bids_dir / f"sub-{label}").is_dir()]:
             raise InputError(f"has no participant {some(absent)}", bids_dir)
         return sorted(set(wanted))
-    found = sorted(path.name[4:] for path in bids_dir.glob("sub-*") if path.is_dir())
+    folders = (path for path in bids_dir.glob("sub-*") if path.is_dir())
+    found = sorted(
+        path.name[4:] for path in folders if re.fullmatch("sub-[A-Za-z0-9+]+", path.name)
+    )
     if not found:
         raise InputError("has no sub-* folders, so it is not a BIDS dataset", bids_dir)
     return found
@@ -94,6 +97,8 @@ def find_runs(
     for candidates in versions.values():
         try:
             bold = _choose(candidates, [space] if space else SPACES)
+            if bold.parent != bids_dir / naming.folder(bold):
+                raise InputError(f"is not in {naming.folder(bold)}, where its name puts it", bold)
             mask = _companion(bold, masks, ("desc", "label", "part"))
             confounds = _companion(bold, tables, _NOT_THE_RUN)
             for path in filter(None, (bold, mask, confounds)):

@@ -17,7 +17,7 @@ from f2s_workflows.builders import init_run_wf
 from f2s_workflows.interfaces import DerivativesSink
 from f2s_workflows.interfaces.model import open_predictor
 from f2s_workflows.plugin import LocalPlugin
-from f2s_workflows.settings import Settings
+from f2s_workflows.settings import Settings, short_hash
 
 from nipype import Node, Workflow  # isort: skip (f2s_workflows first turns its telemetry off)
 
@@ -39,14 +39,14 @@ class Execution:
         logging.getLogger("nipype.workflow").setLevel(logging.ERROR)
         plugin = LocalPlugin(processes, self._report, self._load_model)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
-            workflow = Workflow("f2s", str(self.work_dir))
+            workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
             workflow.config["execution"] = {"create_report": False}
             workflow.add_nodes([self._build(run) for run in runs[first : first + _RUNS_PER_GRAPH]])
             workflow.run(plugin)
         return self.done
 
     def _build(self, run: Run) -> Workflow:
-        name = naming.prefix(run.bold, None).replace("+", "--")  # Nipype refuses a plus sign
+        name = re.sub(r"[^\w-]", "--", naming.prefix(run.bold, None))  # Nipype refuses + and .
         self.runs[name] = run
         files = filter(None, (run.bold, run.mask, run.confounds))
         sources = [source_uri(path, self.bids_dir) for path in files]
@@ -71,9 +71,10 @@ class Execution:
             log.error("%s%s", self._explain(failure, run, name), moved)
         elif isinstance(node.interface, DerivativesSink):
             self.done += 1
-            from_image = run.confounds is None and self.settings.strategy != "none"
-            note = " (no confounds file: denoised from the image, without motion)" * from_image
-            log.info("Done: %s%s", naming.prefix(run.bold, None), note)
+            if run.confounds is None and self.settings.strategy != "none":
+                note = "no confounds file has its entities; denoised from the image, without motion"
+                log.warning("%s: %s", run.bold, note)
+            log.info("Done: %s", naming.prefix(run.bold, None))
 
     def _explain(self, failure: str, run: Run, name: str) -> str:
         """One line. Nipype keeps only the text of an interface's exception."""

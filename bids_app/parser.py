@@ -101,12 +101,28 @@ def _predict(parser: ArgumentParser) -> None:
     _add_prediction_options(parser)
 
 
+def _evaluate(parser: ArgumentParser) -> None:
+    """Score the model on held-out people, beside the group mean and a permuted control."""
+    _add_pairs(parser)
+    parser.add_argument("output_dir", metavar="OUTPUT_DIR", type=_path)
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--folds", type=_whole(2), metavar="K", help="default: the table's fold column, else 5")
+    either("--model", type=_path, help="score this model, which must not have seen these people")
+    _add_training_options(parser)
+
+
 def _demo(parser: ArgumentParser) -> None:
     """Write a small simulated dataset and run the pipeline on it, offline."""
     parser.add_argument("directory", metavar="DIR", type=_path)
 
 
-_COMMANDS = {"participant": _participant, "train": _train, "predict": _predict, "demo": _demo}
+_COMMANDS = {
+    "participant": _participant,
+    "train": _train,
+    "predict": _predict,
+    "evaluate": _evaluate,
+    "demo": _demo,
+}
 
 
 def _add_pairs(parser: ArgumentParser) -> None:
@@ -116,15 +132,14 @@ def _add_pairs(parser: ArgumentParser) -> None:
 
 def _add_training_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--preset", choices=PRESETS, default="default", help="paper follows the paper to the letter"
-    )
+    add("--preset", choices=PRESETS, help="paper follows the paper to the letter")
     add(
         "--atlas",
         type=_label("atlas"),
         metavar="NAME",
         help="the atlas's name; AAL90 also names unnamed regions",
     )
+    add("--init", type=_path, metavar="MODEL", help="a model to adapt to these people")
     add("--epochs", type=_whole(1), metavar="N", help="the most epochs (default: the preset's)")
     _add_device_and_seed(parser)
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from f2s_pipeline.connectivity import Scan
+from f2s_pipeline.errors import InputError
+
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,22 @@ class Cohort:
             fold_of[family] = filled.argmin()
             filled[fold_of[family]] += sizes[family]
         return np.array([fold_of[person.family] for person in self.people])
+
+    def test_folds(self, count: int | None, seed: int) -> np.ndarray:
+        """Each person's fold by name: the cohort's own, unless it has none or `count` is set."""
+        if count or not any(person.fold for person in self.people):
+            if (count := count or DEFAULT_FOLDS) > self.families:
+                raise InputError(f"{self.families} unrelated people cannot fill {count} folds")
+            return (self.split(count, seed) + 1).astype(str)
+        fold_of: dict[str, str] = {}
+        for person in self.people:
+            if not person.fold:
+                raise InputError(f"{person.id} has no fold, but others have")
+            if fold_of.setdefault(person.family, person.fold) != person.fold:
+                raise InputError(f"{person.family} is in more than one fold, which would leak")
+        if len(set(fold_of.values())) < 2:
+            raise InputError("everyone is in the same fold")
+        return np.array([person.fold for person in self.people])
 
 
 def fill_unmeasured(shares: np.ndarray) -> np.ndarray:

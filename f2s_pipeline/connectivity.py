@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from f2s_pipeline import limits
+from f2s_pipeline.errors import InputError
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -21,6 +24,12 @@ class Scan:
     @property
     def missing(self) -> np.ndarray:
         return np.isnan(np.diag(self.fc))
+
+    def require_regions(self, count: int) -> None:
+        if len(self.fc) != count:
+            raise InputError(f"has {len(self.fc)} regions where {count} are expected")
+        if self.missing.mean() > 1 - limits.MIN_COVERAGE:
+            raise InputError(f"{self.missing.sum()} of {count} regions are missing or constant")
 
 
 def standardise(series: np.ndarray) -> np.ndarray:

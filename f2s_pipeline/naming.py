@@ -11,12 +11,14 @@ UNCERTAINTY = "stat-std_desc-uncertaintySC_relmat.tsv"
 LOWER = "stat-p05_desc-lowerSC_relmat.tsv"
 UPPER = "stat-p95_desc-upperSC_relmat.tsv"
 
+PERSON_SCORES, SUMMARY_SCORES = "per_person.tsv", "summary.tsv"
+
 # Connectivity is not in the BIDS specification yet.
 BIDSIGNORE = ("*_relmat.*", "*_timeseries.*", "*_stat-coverage_bold.*", "*.html", "figures")
 
 _EXTENSION = re.compile(r"(\.[A-Za-z]\w*?)?(\.gz)?$")
 _ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
-_DESCRIBE_CONTENT = ("atlas", "seg", "stat", "meas", "desc")
+_DESCRIBE_CONTENT = ("atlas", "seg", "stat", "meas", "desc", "bold", "dwi", "timeseries", "relmat")
 
 
 def sample(number: int) -> str:
@@ -37,15 +39,12 @@ def entities(path: Path) -> dict[str, str]:
     return {match[1]: match[2] for match in matches if match}
 
 
-def join(pairs: dict[str, str]) -> str:
-    return "_".join(f"{key}-{value}" for key, value in pairs.items())
-
-
 def prefix(source: Path, atlas: str | None) -> str:
     """How the names of a source's results start: its entities, or else its stem, and the atlas."""
-    found = entities(source)
-    kept = {key: value for key, value in found.items() if key not in _DESCRIBE_CONTENT}
-    start = join(kept) if "sub" in found else stem(source)
+    parts = stem(source).split("_")
+    if "sub" in entities(source):
+        parts = [part for part in parts if part.split("-")[0] not in _DESCRIBE_CONTENT]
+    start = "_".join(parts)
     return (
         f"{start}_atlas-{atlas}" if atlas and atlas not in entities(Path(start)).values() else start
     )

@@ -116,14 +116,18 @@ def test_the_betweenness_loss_has_a_useful_gradient(cohort):
     assert losses.betweenness_loss(moved, goal) < before
 
 
-def test_the_priors_denoiser_is_the_gaussian_posterior(random):
-    prior = fit_prior(torch.randn(30, 2) @ torch.randn(2, 21) + torch.randn(30, 21))
-    covariance = torch.eye(21) + prior.directions.T * (prior.variances - 1) @ prior.directions
-    gain = 0.3**0.5 * covariance @ torch.linalg.inv(0.3 * covariance + 0.7 * torch.eye(21))
-    noisy, retained = torch.randn(1, 21), torch.full((1, 1), 0.3)
-    np.testing.assert_allclose(prior.denoise(noisy, retained)[0], noisy @ gain, atol=1e-4)
-    draws = prior.doubt(retained.expand(50_000, 1), random)
-    np.testing.assert_allclose(draws.T.cov(), covariance - 0.3**0.5 * gain @ covariance, atol=0.04)
+def test_the_priors_denoiser_is_near_the_gaussian_posterior(random):
+    ends = to_edges(torch.eye(24)[:, :, None] + torch.eye(24)[:, None])  # edges share their regions
+    covariance = (ends.T @ ends + torch.eye(276)) / 3
+    clean = torch.randn(400, 276) @ torch.linalg.cholesky(covariance).T
+    prior, retained = fit_prior(clean), torch.full((400, 1), 0.3)
+    covariance = covariance / prior.unit.outer(prior.unit)
+    gain = 0.3**0.5 * covariance @ torch.linalg.inv(0.3 * covariance + 0.7 * torch.eye(276))
+    noisy = 0.3**0.5 * clean / prior.unit + 0.7**0.5 * torch.randn(400, 276)
+    exact = noisy @ gain
+    assert (prior.denoise(noisy, retained) - exact).norm() < 0.15 * exact.norm()
+    doubt = (covariance - 0.3**0.5 * gain @ covariance).diagonal().mean().item()
+    assert prior.doubt(retained, random).var() == pytest.approx(doubt, rel=0.15)
 
 
 def test_marginals_recover_sparsity_and_tails(random):

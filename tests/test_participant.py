@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -217,10 +218,29 @@ def test_what_cannot_start_exits_2(dataset, model_file, tmp_path, f2s):
     assert not out.exists()
 
 
+def test_one_output_folder_takes_one_dataset(simulated, dataset, tmp_path, f2s):
+    shutil.copytree(dataset / "sub-01", dataset / "sub-01_old")
+    assert f2s(dataset, tmp_path / "out", "participant")[0] == 0
+    assert not any(str(tmp_path).encode() in file for file in contents(tmp_path / "out").values())
+    status, log = f2s(simulated, tmp_path / "out", "participant")
+    assert (status, "another dataset" in log) == (2, True)
+    assert f2s(dataset.rename(tmp_path / "moved"), tmp_path / "out", "participant")[0] == 0
+
+
 def test_jobs_can_share_their_folders(simulated, tmp_path, f2s):
     command = [*COMMAND, simulated, tmp_path / "shared", "participant", "--participant-label"]
     jobs = [subprocess.Popen([*command, label]) for label in ("01", "02", "01")]
-    assert [job.wait() for job in jobs] == [0, 0, 0]
+    other = [
+        tmp_path / "other",
+        "participant",
+        "--denoise",
+        "none",
+        "-w",
+        tmp_path / "shared/.work",
+    ]
+    jobs.append(subprocess.Popen([*COMMAND, simulated, *other]))
+    assert [job.wait() for job in jobs] == [0, 0, 0, 0]
+    assert sidecar(one(tmp_path / "other", "sub-01*predictedSC*.tsv"))["DenoiseStrategy"] == "none"
     f2s(simulated, tmp_path / "serial", "participant")
     assert contents(tmp_path / "shared") == contents(tmp_path / "serial")
 

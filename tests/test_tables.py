@@ -7,7 +7,7 @@ from scipy.io import savemat
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import to_edges, to_matrix
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.io.connectomes import read_functional, read_structural
+from f2s_pipeline.io.connectomes import as_scan, read_functional, read_structural
 from f2s_pipeline.io.files import write_atomically
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
@@ -44,6 +44,7 @@ def csv(table, **options):
         csv(SERIES.set_axis(range(6), axis=1), index=True),
         csv(SERIES.set_axis([2001, 2002, 2101, 2102, 2201, 2202], axis=1)),
         csv(SERIES.T, index=True, header=False),
+        csv(SERIES.set_axis(np.arange(1.0, 7), axis=1)),
         "\ufeff" + csv(SERIES, lineterminator="\r\n") + "\r\n,,,,,\r\n",
         "Resting state, first run\n\n# made by hand\n" + csv(SERIES),
         csv(SERIES.reindex([-1, *range(30)]), na_rep="n/a"),
@@ -83,6 +84,15 @@ def test_points_that_may_mark_thousands_get_a_message(file):
         read_structural(file(text), NAMES)
 
 
+def test_arrays_get_the_checks_that_files_get():
+    np.testing.assert_allclose(
+        as_scan(SERIES[SHUFFLED].reindex(range(31)), NAMES).fc, SERIES.corr()
+    )
+    for table, cause in ((SERIES.to_numpy().T, "row per region"), (0 * SERIES, "constant")):
+        with pytest.raises(InputError, match=cause):
+            as_scan(table, NAMES)
+
+
 def test_binary_tables(tmp_path):
     np.save(tmp_path / "a.npy", SERIES.to_numpy())
     savemat(tmp_path / "a.mat", {"tc": SERIES.to_numpy(), "tr": 2.0})
@@ -103,6 +113,7 @@ def test_absent_blank_and_constant_regions_are_missing(file):
         (csv(SERIES[:6], header=False), "square but not symmetric"),
         (csv(SERIES.T, header=False), "row per region"),
         (csv(SERIES[:8]), "has 8 volumes"),
+        (csv(SERIES.set_axis([6, 2, 4, 3, 1, 5], axis=1)), "do not ascend"),
         (csv(SERIES.rename(columns={"Insula_L": "Pons"})), r"unknown regions \(Pons\)"),
         (csv(SERIES.rename(columns={"Insula_L": "Insula_R"})), "repeats the name Insula_R"),
         (csv(SERIES.iloc[:, :5], header=False), "5 columns where 6"),
@@ -148,6 +159,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
             "sub-1_space-MNI152Lin_res-2_desc-preproc_bold.nii.gz",
             "sub-1_space-MNI152Lin_res-2_atlas-AAL90",
         ),
+        ("sub-01_rest2.tsv", "sub-01_rest2_atlas-AAL90"),
         ("patient 3.5.csv", "patient 3.5_atlas-AAL90"),
     ],
 )

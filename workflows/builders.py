@@ -21,7 +21,11 @@ def init_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
     """
     inputnode, outputnode = _doors(RUN_FIELDS, [*BOLD_FIELDS, "series_files", "coverage_files"])
     extract = _node(ExtractSeries(), "extract", mem_gb=0.4)
-    denoise = _node(Denoise(strategy=settings.strategy), "denoise", run_without_submitting=True)
+    denoise = _node(
+        Denoise(strategy=settings.strategy),
+        f"denoise_{settings.digest}",
+        run_without_submitting=True,
+    )
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, extract, _same("bold", "mask", "repetition_time")),
@@ -48,7 +52,7 @@ def init_predict_wf(settings: Settings, name: str = "predict_wf") -> Workflow:
         seed=settings.seed,
         device=settings.device,
     )
-    predict = _node(interface, "predict", mem_gb=0.6)
+    predict = _node(interface, f"predict_{settings.digest}", mem_gb=0.6)
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, predict, _same("functional")),

@@ -1,5 +1,6 @@
 """The choices that shape a run's results."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,5 +28,14 @@ class Settings:
 
     @property
     def strategy(self) -> str:
-        recipe = self.card.denoise if self.card.denoise in STRATEGIES else None
-        return self.denoise or recipe or DEFAULT_STRATEGY
+        recipe = (self.card.denoise or "").split(" ")[0]
+        return self.denoise or (recipe if recipe in STRATEGIES else DEFAULT_STRATEGY)
+
+    @property
+    def digest(self) -> str:
+        """Goes into node names, so that jobs with other settings can share a work folder."""
+        return short_hash(self.model_checksum, self.strategy, self.samples, self.seed, self.device)
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]

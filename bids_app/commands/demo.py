@@ -24,5 +24,6 @@ def run(arguments: Namespace) -> int:
     log.info("Writing SIMULATED fMRI of %d people to %s", PEOPLE, dataset)
     simulate_dataset(dataset, people=PEOPLE)
     command = [str(dataset), str(output), "participant"]
+    log.info("Simulated scans are unlike real ones, so expect the starter model to say so.")
     log.info("Running: f2s %s", " ".join(command))
     return participant.run(parse_arguments(command))

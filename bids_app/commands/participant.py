@@ -78,7 +78,7 @@ def _find(arguments: Namespace) -> list[discovery.Run | discovery.Refusal]:
         label: list(discovery.find_runs(bids_dir, label, filters, space))
         for label in discovery.list_participants(bids_dir, arguments.participant_label)
     }
-    lack = "no preprocessed BOLD run" + (f" that matches {filters}" if filters else "")
+    lack = "no preprocessed BOLD run" + (" that matches the filters" if filters else "")
     if not any(found.values()):
         hint = (
             "" if filters else "; f2s reads *_desc-preproc_bold.nii[.gz], as fMRIPrep writes them"

@@ -1,12 +1,13 @@
 """f2s train PAIRS MODEL"""
 
 import logging
-import tempfile
 from argparse import Namespace
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
+from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.errors import InputError, blame
+from f2s_pipeline.io.files import require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import ModelCard, read_card
 from f2s_pipeline.model.storage import save_model
@@ -18,18 +19,14 @@ log = logging.getLogger("f2s")
 
 def run(arguments: Namespace) -> int:
     path, device = arguments.model, choose_device(arguments.device)
-    _require_writable(path)
-    cohort = read_pairs(arguments.pairs, arguments.atlas)
-    counts = len(cohort), len(cohort.scans), len(cohort.regions)
-    log.info(
-        "Training on %d people, %d runs and %d regions, on the %s", *counts, device.type.upper()
-    )
-    options = Options(
-        arguments.preset, arguments.epochs, arguments.seed, arguments.device, progress=True
-    )
+    _require_replaceable(path)
+    require_writable(path.parent)
+    cohort = read_cohort(arguments)
+    counts = len(cohort), len(cohort.scans), len(cohort.regions), device.type.upper()
+    log.info("Training on %d people, %d runs and %d regions, on the %s", *counts)
     checkpoint = path.with_name(f"{path.name}.checkpoint")
     with blame(arguments.pairs):
-        model = train(cohort, options, checkpoint)
+        model = train(cohort, training_options(arguments), checkpoint)
     save_model(model, path)
     checkpoint.unlink(missing_ok=True)
     _log_scores(model.card)
@@ -38,17 +35,25 @@ def run(arguments: Namespace) -> int:
     return DONE
 
 
-def _require_writable(path: Path) -> None:
-    """Find out now, and not after training. Only an earlier model may be replaced."""
+def read_cohort(arguments: Namespace) -> Cohort:
+    regions = read_card(arguments.init).regions if arguments.init else None
+    return read_pairs(arguments.pairs, arguments.atlas, regions)
+
+
+def training_options(arguments: Namespace) -> Options:
+    given = {
+        name: getattr(arguments, name) for name in ("preset", "epochs", "seed", "device", "init")
+    }
+    return Options(**given, progress=True)
+
+
+def _require_replaceable(path: Path) -> None:
     if path.exists():
         try:
             read_card(path)
         except InputError as error:
-            raise InputError(
-                "exists and is not an f2s model, so it will not be replaced", path
-            ) from error
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()
+            cause = "exists and is not an f2s model, so it will not be replaced"
+            raise InputError(cause, path) from error
 
 
 def _log_scores(card: ModelCard) -> None:
@@ -56,4 +61,5 @@ def _log_scores(card: ModelCard) -> None:
         if score["value"] is not None:
             mean = card.held_out["group_mean"][name]["value"]
             log.info("Held-out %-12s  model %6.3f   group mean %6.3f", name, score["value"], mean)
-    log.info("%s", card.verdict)
+    for statement in card.statements():
+        log.info("%s", statement)

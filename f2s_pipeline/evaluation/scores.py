@@ -66,11 +66,11 @@ def summarise(people: pd.DataFrame, families: np.ndarray) -> pd.DataFrame:
 def verdict(skill: pd.Series, people: int) -> str:
     """In words, whether a skill's interval excludes zero."""
     outcome = "beat the group mean" if skill["lower"] > 0 else "did not beat the group mean"
-    interval = f"95% interval {skill['lower']:.3f} to {skill['upper']:.3f}"
+    interval = f"95% interval {skill['lower']:.1%} to {skill['upper']:.1%}"
     interval = "too few for an interval" if np.isnan(skill["lower"]) else interval
     return (
         f"On {people} held-out people the model {outcome}: "
-        f"skill {skill['value']:.3f} ({interval}), where the mean scores 0."
+        f"it removed {skill['value']:.1%} of the mean's squared error (its skill; {interval})."
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,23 +25,35 @@ def read_functional(path: Path, regions: Sequence[str]) -> Scan:
     """A time series or a correlation matrix, with what its sidecar says of it."""
     table = read_numbers(path)
     with blame(path):
-        scan = to_scan(table, regions)
+        scan = _to_scan(table, regions)
     sidecar = naming.sidecar(path)
     metadata = read_json(sidecar) if sidecar.is_file() else {}
-    recipe, tr = metadata.get("DenoiseStrategy"), metadata.get("RepetitionTime")
+    recipe, spacing = metadata.get("DenoiseStrategy"), metadata.get("RepetitionTime")
+    if recipe and metadata.get("ConfoundsSource", "").startswith("the image"):
+        recipe = f"{recipe} without motion terms"
     volumes = metadata.get("NumberOfVolumes") if scan.series is None else len(scan.series)
-    timed = isinstance(tr, int | float) and isinstance(volumes, int)
-    return replace(
-        scan,
-        denoise=recipe if isinstance(recipe, str) else None,
-        seconds=float(tr * volumes) if timed else None,  # type: ignore[operator]
+    seconds = None
+    if spacing is not None and volumes is not None:
+        if not all(isinstance(number, int | float) and number > 0 for number in (spacing, volumes)):
+            raise InputError("RepetitionTime and NumberOfVolumes must be positive numbers", sidecar)
+        if (seconds := float(spacing * volumes)) < limits.MIN_SECONDS:
+            raise InputError(f"too short: {seconds:.0f} s; {limits.MIN_SECONDS} s are needed", path)
+    return replace(scan, denoise=recipe and str(recipe), seconds=seconds)
+
+
+def as_scan(table: Any, regions: Sequence[str]) -> Scan:
+    """An array or a DataFrame, checked and matched to `regions` as a file would be."""
+    values, names = np.array(table, np.float64), tuple(getattr(table, "columns", ()))
+    if values.ndim != 2:
+        raise InputError(f"a series or a matrix has two dimensions, not {values.ndim}")
+    return _to_scan(
+        Numbers(values, names if names and isinstance(names[0], str) else None), regions
     )
 
 
-def to_scan(table: Numbers, regions: Sequence[str]) -> Scan:
+def _to_scan(table: Numbers, regions: Sequence[str]) -> Scan:
     scan = Scan(_correlations(table, regions)) if _is_matrix(table) else _series(table, regions)
-    if scan.missing.mean() > 1 - limits.MIN_COVERAGE:
-        raise InputError(f"{scan.missing.sum()} of {len(regions)} regions are missing or constant")
+    scan.require_regions(len(regions))
     return scan
 
 

@@ -1,5 +1,6 @@
 """The files at the top of an output dataset."""
 
+import os
 from pathlib import Path
 
 from f2s_pipeline import __version__, naming
@@ -34,17 +35,14 @@ def describe_dataset(output_dir: Path, bids_dir: Path) -> None:
     }
     if path.exists():
         description = read_json(path)
-        if "f2s" not in [tool.get("Name") for tool in description.get("GeneratedBy", [])[:1]]:
-            raise InputError(
-                "holds a dataset that f2s did not write; choose another folder", output_dir
-            )
-    source = bids_dir.as_uri()
+        _require_ours(description, output_dir, bids_dir)
+    source = os.path.relpath(bids_dir.resolve(), output_dir.resolve())  # no local path is published
     write_json(
         path,
         description
         | {
             "GeneratedBy": [{"Name": "f2s", "Version": __version__}],
-            "SourceDatasets": [{"URL": source}],
+            "SourceDatasets": [{"URL": f"bids:{SOURCE}:"}],
             "DatasetLinks": {SOURCE: source},
         },
     )
@@ -56,6 +54,19 @@ def describe_dataset(output_dir: Path, bids_dir: Path) -> None:
             write_atomically(output_dir / name, text.encode())
     for file in (packaged.AAL90_TABLE, packaged.AAL90_DESCRIPTION):
         write_atomically(output_dir / file.name, file.read_bytes())
+
+
+def _require_ours(description: Metadata, output_dir: Path, bids_dir: Path) -> None:
+    match description:
+        case {"GeneratedBy": [{"Name": "f2s"}, *_], "DatasetLinks": {**links}}:
+            earlier = (output_dir / str(links.get(SOURCE))).resolve()
+            # A source that is gone has been moved, or is mounted elsewhere.
+            if any(earlier.glob("sub-*")) and not earlier.samefile(bids_dir):
+                cause = f"holds the results of another dataset, {earlier}"
+                raise InputError(f"{cause}; choose another folder", output_dir)
+        case _:
+            cause = "holds a dataset that f2s did not write; choose another folder"
+            raise InputError(cause, output_dir)
 
 
 def retire(stale: list[Path], output_dir: Path) -> str:

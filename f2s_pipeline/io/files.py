@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,12 @@ def require_file(path: Path) -> None:
         raise InputError("is a folder, not a file" if path.is_dir() else "no such file", path)
     if path.stat().st_size == 0:
         raise InputError("the file is empty", path)
+
+
+def require_writable(folder: Path) -> None:
+    """Find out now, and not after the work is done."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
 
 
 def read_text(path: Path) -> str:

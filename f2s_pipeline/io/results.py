@@ -79,6 +79,7 @@ def write_prediction(
             "Atlas": card.atlas,
             "TrainingPeople": card.people,
             "DenoiseStrategy": card.denoise,
+            "NetworkWeight": card.network_weight,
             "HeldOutScores": card.held_out,
         },
     }

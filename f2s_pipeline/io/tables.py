@@ -162,21 +162,27 @@ def _may_mark_thousands(mark: str, cells: str) -> bool:
 
 
 def _is_heading(cells: np.ndarray) -> bool:
-    """Whether the first row labels the columns: it is mostly text, or it counts them."""
-    first = [_number(cell) for cell in cells[0]]
+    """Whether the first row labels the columns: with text, or with whole numbers that count up or
+    that stand above fractions."""
+    first, second = ([_number(cell) for cell in row] for row in cells[[0, min(1, len(cells) - 1)]])
     if 2 * first.count(None) > len(first):
         return True
-    labels = cells[0, 1:]
-    if len(cells) < 2 or len(labels) < 3 or not all(label.isdecimal() for label in labels):
+    labels, below = np.array(first[1:], float), np.array(second[1:], float)
+    if len(labels) < 3 or not np.isfinite(labels).all() or (labels % 1).any():
         return False
-    steps = np.diff(labels.astype(np.float64))
-    whole_below = all(cell.isdecimal() for cell in cells[1, 1:])
-    return bool((steps == 1).all() or ((steps > 0).all() and not whole_below))
+    distinct = len(set(labels)) == len(labels)
+    return bool(
+        (np.diff(labels) == 1).all() or (distinct and (below != below.round()).mean() > 0.7)
+    )
 
 
 def _names(labels: Sequence[str] | None, path: Path) -> tuple[str, ...] | None:
     """Labels that only count (0, 1, 2 or R's V1, V2, V3) name nothing."""
-    if labels is None or all(_number(label.removeprefix("V")) is not None for label in labels):
+    numbers = [_number(label.removeprefix("V")) for label in labels or ()]
+    if labels is None or None not in numbers:
+        if (np.diff(np.array(numbers, float)) <= 0).any():
+            cause = "is labelled with numbers that do not ascend; sort them, or use names"
+            raise InputError(cause, path)
         return None
     if "" in labels:
         raise InputError(f"has no name for column or row {labels.index('') + 1}", path)

@@ -20,21 +20,28 @@ TERMS = (
 )
 
 
+_ANCHOR_ALONE = (
+    "The expected connectome comes from the model's closed-form anchor, since held-out people "
+    "showed no gain from the DiffGAN's correction. The DiffGAN draws the samples."
+)
+
+
 @dataclass(frozen=True)
 class ModelCard:
     atlas: str | None
     regions: list[str]
     people: int
     runs: int
-    denoise: str | None  # the recipe of the training runs, where they agree on one
+    denoise: str | None  # the training runs' most usual recipe
     scan_seconds: float | None  # their median length
     preset: str
     settings: dict[str, Any]
-    volumes: int | None  # the length of series that a paper-preset model takes
     seed: int
+    network_weight: float  # of the DiffGAN's correction to the anchor, in the expected connectome
     held_out: dict[str, Any]
     verdict: str
     learning_curve: list[dict[str, float]]
+    volumes: int | None = None  # the length of series that a paper-preset model takes
     caveat: str | None = None
     adapted_from: str | None = None  # a checksum
     terms: str = TERMS
@@ -46,7 +53,8 @@ class ModelCard:
 
     def statements(self) -> list[str]:
         """What must be said wherever the model's results are shown."""
-        return [text for text in (self.caveat, self.verdict) if text]
+        source = None if self.network_weight else _ANCHOR_ALONE
+        return [text for text in (self.caveat, self.verdict, source) if text]
 
 
 def read_card(path: Path | str) -> ModelCard:

@@ -31,7 +31,7 @@ class Checkpoint:
             found = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
             found = {}
-        if found.get("fingerprint") == fingerprint:
+        if isinstance(found, dict) and found.get("fingerprint") == fingerprint:
             log.info("Resuming from %s", path)
             self.states = found
         else:

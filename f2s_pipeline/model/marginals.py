@@ -2,7 +2,7 @@
 
 An edge is absent below the score `absent_below`. Above it, the cube root of its share is
 centre + scale · (exp(skew · score) − 1) / skew. So four numbers hold its sparsity, size, spread and
-tail, and none of them is one person's value.
+tail.
 """
 
 import torch
@@ -24,6 +24,8 @@ class Marginals(Fitted):
     centre: Tensor
     scale: Tensor
     skew: Tensor
+    largest: Tensor  # of all shares
+    smallest: Tensor  # a typical person's weakest connection
 
     def weights(self, scores: Tensor) -> Tensor:
         """Normal scores to shares, which need not sum to 1."""
@@ -66,13 +68,14 @@ def fit_marginals(shares: Tensor) -> Marginals:
         centre=centre,
         scale=scale,
         skew=skew,
+        largest=shares.max(),
+        smallest=shares.where(shares > 0, 1).amin(1).median(),
     )
 
 
-def normal_scores(shares: Tensor, random: torch.Generator) -> Tensor:
-    """Each person's score on each edge, by rank. Ties, such as zeros, are broken at random."""
-    shuffle = torch.rand(shares.shape, generator=random).argsort(0)
-    by_rank = shuffle.gather(0, shares.gather(0, shuffle).argsort(dim=0, stable=True))
+def normal_scores(shares: Tensor, tie_breaker: Tensor) -> Tensor:
+    """Each person's score on each edge, by rank. `tie_breaker` orders the zeros."""
+    by_rank = shares.where(shares > 0, -tie_breaker.neg().exp()).argsort(0)
     order = _order_statistics(len(shares))[:, None].expand_as(shares)
     return torch.empty_like(shares).scatter_(0, by_rank, order)
 

@@ -19,7 +19,7 @@ from f2s_pipeline.model.marginals import Marginals
 from f2s_pipeline.model.network.anchored import AnchoredGenerator
 from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.paper import PaperGenerator
-from f2s_pipeline.model.tensors import Fitted, threads, to_shares
+from f2s_pipeline.model.tensors import TINY, Fitted, threads, to_shares
 
 OTHER_RECIPE_TRUST = 0.5
 SHORT_SCAN = 0.5  # of the training scans' length
@@ -43,7 +43,6 @@ class Errors(Fitted):
 
     std: Tensor  # (edges,)
     explained: Tensor  # (edges,), the mean squared shift in square-root shares
-    network_gain: Tensor  # how much of the network's correction to the anchor holds
 
 
 class Reading(NamedTuple):
@@ -57,14 +56,18 @@ class Reading(NamedTuple):
 
 
 class Model(nn.Module, ABC):
-    card: ModelCard
     generator: Generator
 
     def __init__(
-        self, marginals: Marginals, errors: Errors, interval: Interval, wide: Interval
+        self,
+        card: ModelCard,
+        marginals: Marginals,
+        errors: Errors,
+        interval: Interval,
+        wide: Interval,
     ) -> None:
         super().__init__()
-        self.marginals, self.errors = marginals, errors
+        self.card, self.marginals, self.errors = card, marginals, errors
         self.interval, self.wide = interval, wide  # around the prediction, and around the mean
 
     @abstractmethod
@@ -73,24 +76,40 @@ class Model(nn.Module, ABC):
     @torch.no_grad()
     def predict(self, scan: Scan, *, samples: int = 1, seed: int = 0, name: str = "") -> Prediction:
         """Only the samples depend on `seed` and `name`, which gives each run its own noise."""
+        scan.require_regions(len(self.card.regions))
         with threads(1):  # sums split over threads round differently
-            condition, expected, shift, trust, warnings = self.read(scan)
-            lower = self.wide.lower.lerp(self.interval.lower, trust)
-            upper = self.wide.upper.lerp(self.interval.upper, trust)
-            drawn = [self._sample(condition, f"{seed} {name} {index}") for index in range(samples)]
-            scale = (expected / self.marginals.mean.clamp_min(1e-12)).clamp(0.25, 4).sqrt()
-            arrays = (
-                to_shares(expected.double()),
-                self.errors.std * scale,
-                self.marginals.weights(shift + lower),
-                self.marginals.weights(shift + upper),
-                torch.cat([expected.new_empty(0, len(expected)), *drawn]),
-            )
-        expected_, std, lower_, upper_, drawn_ = (array.double().cpu().numpy() for array in arrays)
+            reading = self.read(scan)
+            drawn = [self._sample(reading.condition, f"{seed} {name} {i}") for i in range(samples)]
+            prediction = self._bounded(reading.expected, reading.shift, reading.trust, drawn)
+        prediction.warnings.extend(reading.warnings)
         if scan.missing.any():
-            lost = np.array(self.card.regions)[scan.missing]
-            warnings.append(f"no signal in {some(lost)}: the cohort's typical signal stands in")
-        return Prediction(expected_, std, lower_, upper_, drawn_, trust, warnings)
+            lost = some(np.array(self.card.regions)[scan.missing])
+            prediction.warnings.append(f"no signal in {lost}: a typical signal stands in")
+        return prediction
+
+    def group_mean(self) -> Prediction:
+        """The baseline. Its one sample is the mean without the edges that most people lack."""
+        mean = self.marginals.mean
+        consensus = to_shares(mean * (self.marginals.absent_below <= 0))
+        return self._bounded(mean, torch.zeros_like(mean), 0.0, [consensus])
+
+    def _bounded(
+        self, expected: Tensor, shift: Tensor, trust: float, samples: list[Tensor]
+    ) -> Prediction:
+        def array(tensor: Tensor) -> np.ndarray:
+            return tensor.double().numpy(force=True)
+
+        marginals, wide, narrow = self.marginals, self.wide, self.interval
+        size = (expected / (marginals.mean + TINY)).clamp(0.25, 4)
+        return Prediction(
+            expected=array(to_shares(expected.double())),
+            std=array(self.errors.std * size.sqrt()),
+            lower=array(marginals.weights(shift + wide.lower.lerp(narrow.lower, trust))),
+            upper=array(marginals.weights(shift + wide.upper.lerp(narrow.upper, trust))),
+            samples=np.reshape([array(sample) for sample in samples], (-1, len(expected))),
+            trust=trust,
+            warnings=[],
+        )
 
     def _sample(self, condition: Condition, key: str) -> Tensor:
         seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
@@ -135,8 +154,10 @@ class AnchoredModel(Model):
         trust, warnings = self._fall_back(mismatches)
         shift = trust * reference.shrinkage * self.anchor(fc)
         condition = self.generator.condition(shift, trust * tangent)
-        correction = self.generator.departure(self.generator.first_estimate(condition))
-        shift = (shift + trust * self.errors.network_gain * marginals.root_std * correction)[0]
+        if weight := trust * self.card.network_weight:
+            correction = self.generator.departure(self.generator.first_estimate(condition))
+            shift = shift + weight * marginals.root_std * correction
+        shift = shift[0]
         expected = expected_shares(marginals, shift, trust**2 * self.errors.explained)
         return Reading(condition, expected, marginals.in_scores(shift), trust, warnings)
 

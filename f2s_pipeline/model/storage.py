@@ -56,6 +56,7 @@ def _build(card: ModelCard, tensors: dict[str, Tensor]) -> Model:
         part("generator"),
     )
     common = (
+        card,
         marginals,
         Errors(**part("errors")),
         Interval(**part("interval")),
@@ -73,5 +74,4 @@ def _build(card: ModelCard, tensors: dict[str, Tensor]) -> Model:
         )
         weights |= marginals.state_dict(prefix="marginals.")
     model.generator.load_state_dict(weights)
-    model.card = card
     return model

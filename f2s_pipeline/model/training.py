@@ -1,9 +1,10 @@
 """From a cohort to a model, with scores and intervals from people who were held out."""
 
 import hashlib
+import logging
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,111 +13,115 @@ from torch import Tensor
 from f2s_pipeline import __version__, limits
 from f2s_pipeline.cohort import Cohort, fill_unmeasured
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.evaluation import scores
+from f2s_pipeline.io.files import checksum
 from f2s_pipeline.model.anchor.crossfit import cross_fit
-from f2s_pipeline.model.calibration import Trial, calibrate
 from f2s_pipeline.model.card import ModelCard
 from f2s_pipeline.model.checkpoint import Checkpoint
-from f2s_pipeline.model.marginals import Marginals, fit_marginals, normal_scores
+from f2s_pipeline.model.held_out import HeldOut, proven_gain
+from f2s_pipeline.model.marginals import fit_marginals
 from f2s_pipeline.model.models import AnchoredModel, Errors, Model, PaperModel, expected_shares
 from f2s_pipeline.model.network.adversarial import Examples, Trainer
 from f2s_pipeline.model.network.anchored import AnchoredGenerator
 from f2s_pipeline.model.network.generator import Generator
 from f2s_pipeline.model.network.paper import PaperGenerator
-from f2s_pipeline.model.network.prior import fit_prior
-from f2s_pipeline.model.presets import PRESETS, Preset
+from f2s_pipeline.model.network.prior import fit_scores
+from f2s_pipeline.model.network.spread import fit_spread
+from f2s_pipeline.model.presets import PRESETS
+from f2s_pipeline.model.storage import load_model
 from f2s_pipeline.model.tensors import choose_device, to_shares
 
+log = logging.getLogger("f2s")
 FOLDS = 5  # the network is trained on all but the first
 
 
 @dataclass(frozen=True)
 class Options:
-    preset: str = "default"
+    preset: str | None = None  # by default that of `init`, or else "default"
     epochs: int | None = None
     seed: int = 0
     device: str = "auto"
+    init: Path | None = None  # a model to adapt
     progress: bool = False
-
-    @property
-    def settings(self) -> Preset:
-        preset = PRESETS[self.preset]
-        return preset if self.epochs is None else replace(preset, epochs=self.epochs)
 
 
 def train(cohort: Cohort, options: Options | None = None, checkpoint: Path | None = None) -> Model:
     """Train a model. Progress is kept in the file `checkpoint`, and resumed from it."""
     if cohort.families < limits.MIN_PEOPLE:
-        cause = (
-            f"training needs {limits.MIN_PEOPLE} unrelated people, and there are {cohort.families}"
-        )
-        raise InputError(cause)
+        needed = f"training needs {limits.MIN_PEOPLE} unrelated people"
+        raise InputError(f"{needed}, and there are {cohort.families}")
     options = options or Options()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)
         run = _Training(cohort, options, checkpoint)
-        return (run.anchored() if options.settings.anchored else run.paper()).cpu().eval()
+        return (run.anchored() if run.preset.anchored else run.paper()).eval()
 
 
 class _Training:
     def __init__(self, cohort: Cohort, options: Options, checkpoint: Path | None) -> None:
-        self.cohort, self.options, self.preset = cohort, options, options.settings
-        self.device = choose_device(options.device)
+        self.cohort, self.options, self.device = cohort, options, choose_device(options.device)
+        self.start = _starting_model(cohort, options)
+        self.origin = checksum(options.init) if options.init else None
+        self.name = self.start.card.preset if self.start else options.preset or "default"
+        self.preset = PRESETS[self.name]
+        if options.epochs is not None:
+            self.preset = replace(self.preset, epochs=options.epochs)
+        self.recipe = _usual_recipe(cohort)
         self.shares = torch.as_tensor(fill_unmeasured(cohort.shares), dtype=torch.float32)
-        self.measured = self.shares.where(torch.as_tensor(~np.isnan(cohort.shares)), torch.nan)
         self.folds = torch.as_tensor(cohort.split(FOLDS, options.seed))
-        self.marginals = fit_marginals(self.shares)
+        self.marginals, self.held_out = fit_marginals(self.shares), HeldOut(cohort, self.shares)
         self.checkpoint = Checkpoint(checkpoint, self._fingerprint())
-        self.held_out: list[tuple[Tensor, Trial, Tensor]] = []  # who, their trial, the prediction
         self.curve: list[dict[str, float]] = []
 
     def anchored(self) -> Model:
-        marginals, watched = self.marginals, self.folds == 0
-        roots = self.shares.sqrt()
+        marginals, watched, roots = self.marginals, self.folds == 0, self.shares.sqrt()
+        start = self.start.anchor if isinstance(self.start, AnchoredModel) else None
         fit = cross_fit(
-            self.cohort, roots, self.folds, None, self.checkpoint, self.options.progress
+            self.cohort, roots, self.folds, start, self.checkpoint, self.options.progress
         )
         explained = fit.shift.square().mean(0)
-        for fold in self.folds.unique():
-            out = self.folds == fold
-            others = fit_marginals(self.shares[~out])
-            expected = expected_shares(others, fit.shift[out], explained)
-            self._record(out, others, fit.shift[out], expected)
+        for out in (self.folds == fold for fold in range(FOLDS)):
+            others, shift = fit_marginals(self.shares[~out]), fit.shift[out]
+            self.held_out.add(out, others, shift, expected_shares(others, shift, explained))
 
-        ranks = normal_scores(self.shares, torch.default_generator)
-        prior = fit_prior((ranks - marginals.in_scores(fit.shift))[~watched])
+        scores, prior = fit_scores(self.shares, marginals.in_scores(fit.shift), ~watched)
         generator = AnchoredGenerator(marginals, prior, self.preset)
         condition = generator.condition(fit.shift, fit.anchor.tangent(fit.fc))
-        examples = Examples(generator.encode(ranks, condition), self.shares, condition)
+        examples = Examples(generator.encode(scores, condition), self.shares, condition)
         estimates = self._fit(generator, examples, watched)
-        correction = marginals.root_std * generator.departure(estimates)
+        fit_spread(generator, examples, self.folds)
         missed = roots[watched] - roots[~watched].mean(0) - fit.shift[watched]
+        gain = proven_gain(marginals.root_std * generator.departure(estimates), missed)
 
-        model = AnchoredModel(*self._calibrated(explained, _proven_gain(correction, missed)))
+        card = self._card(f"{FOLDS}-fold cross-validation of the anchor", float(gain))
+        errors = Errors(std=self.held_out.std(), explained=explained)
+        model = AnchoredModel(card, marginals, errors, *self.held_out.intervals(marginals.mean))
         model.generator, model.anchor, model.reference = generator, fit.anchor, fit.reference
-        model.card = self._card(f"{FOLDS}-fold cross-validation of the anchor", None)
         return model
 
     def paper(self) -> Model:
-        scans = self.cohort.scans
-        volumes = min(len(scan.series) if scan.series is not None else 0 for scan in scans)
-        generator = PaperGenerator(len(self.cohort.regions), max(volumes, 1), self.preset)
+        scans, marginals = self.cohort.scans, self.marginals
+        shortest = min(1 if scan.series is None else len(scan.series) for scan in scans)
+        volumes = (self.start and self.start.card.volumes) or shortest
+        generator = PaperGenerator(len(self.cohort.regions), volumes, self.preset)
         runs = torch.tensor([len(person.scans) for person in self.cohort.people])
         owner, out = torch.repeat_interleave(runs), self.folds == 0
         shares = self.shares[owner]
         examples = Examples(shares / self.shares[~out].max(), shares, generator.condition(scans))
-        first_runs = (runs[out].cumsum(0) - runs[out]).tolist()
+        first_runs = runs[out].cumsum(0) - runs[out]
         expected = to_shares(self._fit(generator, examples, out[owner])[first_runs])
         others = fit_marginals(self.shares[~out])
-        self._record(out, others, expected.sqrt() - others.mean.sqrt(), expected)
+        self.held_out.add(out, others, expected.sqrt() - others.mean.sqrt(), expected)
 
-        model = PaperModel(*self._calibrated(torch.zeros_like(others.mean), torch.tensor(1.0)))
+        card = replace(self._card("people left out of training", 1.0), volumes=volumes)
+        errors = Errors(std=self.held_out.std(), explained=torch.zeros(()))
+        model = PaperModel(card, marginals, errors, *self.held_out.intervals(marginals.mean))
         model.generator = generator
-        model.card = self._card("people left out of training", volumes)
         return model
 
     def _fit(self, generator: Generator, examples: Examples, watched: Tensor) -> Tensor:
         """Train the network without the `watched` examples, and return its estimates for them."""
+        if self.start:
+            generator.load_state_dict(dict(self.start.generator.named_parameters()), strict=False)
         seen, unseen = (examples.take(mask).to(self.device) for mask in (~watched, watched))
         trainer = Trainer(generator, seen, self.preset, self.options.seed)
         self.curve = trainer.fit(unseen, self.checkpoint, self.options.progress)
@@ -125,66 +130,50 @@ class _Training:
         generator.cpu()
         return estimates
 
-    def _record(self, who: Tensor, others: Marginals, shift: Tensor, expected: Tensor) -> None:
-        self.held_out.append(
-            (who, Trial(others, others.in_scores(shift), self.measured[who]), expected)
-        )
-
-    def _calibrated(self, explained: Tensor, network_gain: Tensor) -> tuple[Any, ...]:
-        trials = [trial for _, trial, _ in self.held_out]
-        misses = torch.cat([expected - trial.measured for _, trial, expected in self.held_out])
-        std = misses.square().nanmean(0).sqrt().nan_to_num()
-        errors = Errors(std=std, explained=explained, network_gain=network_gain)
-        at_mean = [trial._replace(shift=torch.zeros(())) for trial in trials]
-        mean = self.marginals.mean
-        return self.marginals, errors, calibrate(trials, mean), calibrate(at_mean, mean)
-
-    def _card(self, method: str, volumes: int | None) -> ModelCard:
-        import pandas as pd
-
-        cohort, families = self.cohort, np.array([person.family for person in self.cohort.people])
-        tested = np.concatenate([families[who.numpy()] for who, _, _ in self.held_out])
-        summaries = {}
-        for name in ("model", "group_mean"):
-            folds = []
-            for _, (others, _, measured), expected in self.held_out:
-                predicted = expected if name == "model" else others.mean.expand_as(expected)
-                folds.append(
-                    scores.score_people(predicted.numpy(), measured.numpy(), others.mean.numpy())
-                )
-            summaries[name] = scores.summarise(pd.concat(folds, ignore_index=True), tested)
-        recipes = {scan.denoise for scan in cohort.scans}
+    def _card(self, method: str, network_weight: float) -> ModelCard:
+        cohort, (held_out, verdict) = self.cohort, self.held_out.report(method)
         lengths = [scan.seconds for scan in cohort.scans if scan.seconds]
         return ModelCard(
-            atlas=cohort.atlas,
+            atlas=cohort.atlas or (self.start.card.atlas if self.start else None),
             regions=list(cohort.regions),
             people=len(cohort),
             runs=len(cohort.scans),
-            denoise=recipes.pop() if len(recipes) == 1 else None,
+            denoise=self.recipe,
             scan_seconds=float(np.median(lengths)) if lengths else None,
-            preset=self.options.preset,
+            preset=self.name,
             settings=asdict(self.preset),
-            volumes=volumes,
             seed=self.options.seed,
-            held_out={"people": len(tested), "method": method}
-            | {
-                name: summary.round(4).astype(object).where(summary.notna(), None).to_dict("index")
-                for name, summary in summaries.items()
-            },
-            verdict=scores.verdict(summaries["model"].loc["skill"], len(tested)),
+            network_weight=round(network_weight, 4),
+            held_out=held_out,
+            verdict=verdict,
             learning_curve=[{k: round(v, 6) for k, v in point.items()} for point in self.curve],
+            adapted_from=self.origin,
         )
 
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((__version__, self.preset, self.options.seed)).encode())
+        settings = __version__, self.preset, self.options.seed, self.origin
+        digest = hashlib.sha256(repr(settings).encode())
         for array in (self.cohort.shares, self.folds.numpy(), *(s.fc for s in self.cohort.scans)):
             digest.update(array.tobytes())
         return digest.hexdigest()
 
 
-def _proven_gain(correction: Tensor, missed: Tensor) -> Tensor:
-    """The weight for the network's correction: the low end of what held-out people support."""
-    match, energy = (correction * missed).sum(1), correction.square().sum(1).mean()
-    if len(match) < scores.MIN_TO_IDENTIFY or energy == 0:
-        return torch.tensor(0.0)
-    return ((match.mean() - 2 * match.std() / len(match) ** 0.5) / energy).clamp(0, 1)
+def _starting_model(cohort: Cohort, options: Options) -> Model | None:
+    if not options.init:
+        return None
+    model = load_model(options.init)
+    if tuple(model.card.regions) != cohort.regions:
+        raise InputError("has other regions than the cohort that it is to adapt to", options.init)
+    if options.preset not in (None, model.card.preset):
+        raise InputError(f"has the {model.card.preset} preset, not {options.preset}", options.init)
+    return model
+
+
+def _usual_recipe(cohort: Cohort) -> str | None:
+    recipes = Counter(scan.denoise for scan in cohort.scans if scan.denoise).most_common()
+    if len(recipes) > 1:
+        counts = ", ".join(f"{count} with {recipe}" for recipe, count in recipes)
+        log.warning(
+            "The runs were denoised in different ways (%s). The model records the first.", counts
+        )
+    return recipes[0][0] if recipes else None

@@ -29,8 +29,9 @@ class DerivativesSink(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         inputs, bold = self.inputs, Path(self.inputs.bold)
         folder = Path(inputs.output_dir) / naming.folder(bold)
+        metadata = {"Sources": [bold.name]} | inputs.metadata
         written = [
-            write_json(folder / file.name, read_json(file) | inputs.metadata)
+            write_json(folder / file.name, read_json(file) | metadata)
             if file.suffix == ".json"
             else write_atomically(folder / file.name, file.read_bytes())
             for file in map(

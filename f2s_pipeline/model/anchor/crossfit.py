@@ -1,6 +1,5 @@
 """The anchor in use: people in, shifts out, and cross-fitting to learn how far to trust it."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +28,7 @@ class Reference(Fitted):
 class CrossFit(NamedTuple):
     anchor: Anchor
     reference: Reference
-    fc: Tensor  # (people, regions, regions)
+    fc: Tensor  # (people, regions, regions), one run of each
     shift: Tensor  # (people, edges), each from an anchor that did not see the person's fold
 
 
@@ -46,15 +45,18 @@ def complete(fc: Tensor, mean_fc: Tensor) -> Tensor:
     return filled * scale[:, None] * scale
 
 
-def connectivity_of(cohort: Cohort) -> tuple[Tensor, Tensor]:
-    """Each person's correlations, averaged over their runs and completed; and the cohort's mean."""
-
-    def average(matrices: Sequence[Tensor]) -> Tensor:
-        return torch.stack(list(matrices)).nanmean(0)
-
-    runs = [[torch.as_tensor(np.float32(s.fc)) for s in person.scans] for person in cohort.people]
-    mean_fc = average([average(own) for own in runs]).nan_to_num().fill_diagonal_(1)
-    return torch.stack([average([complete(fc, mean_fc) for fc in own]) for own in runs]), mean_fc
+def connectivity_of(cohort: Cohort) -> tuple[Tensor, Tensor, Tensor]:
+    """Completed correlations: each person's mean, one run of each, and the cohort's mean."""
+    runs = [
+        torch.as_tensor(np.array([s.fc for s in person.scans], np.float32))
+        for person in cohort.people
+    ]
+    mean_fc = (
+        torch.stack([own.nanmean(0) for own in runs]).nanmean(0).nan_to_num().fill_diagonal_(1)
+    )
+    runs = [torch.stack([complete(fc, mean_fc) for fc in own]) for own in runs]
+    single = [own[index % len(own)] for index, own in enumerate(runs)]
+    return torch.stack([own.mean(0) for own in runs]), torch.stack(single), mean_fc
 
 
 def cross_fit(
@@ -65,13 +67,14 @@ def cross_fit(
     checkpoint: Checkpoint,
     progress: bool,
 ) -> CrossFit:
-    fc, mean_fc = connectivity_of(cohort)
+    # The fit gains from all of a person's runs, but it is judged on one, as it will be used.
+    fc, single, mean_fc = connectivity_of(cohort)
     shift, missed, distance = torch.empty_like(roots), torch.empty_like(roots), torch.empty(len(fc))
     masks = [folds == number for number in folds.unique()]
 
     def predict(out: Tensor) -> tuple[Tensor, Tensor]:
         anchor = fit_anchor(fc[~out], roots[~out], start)
-        return anchor(fc[out]), anchor.tangent(fc[out]).flatten(1).norm(dim=1)
+        return anchor(single[out]), anchor.tangent(single[out]).flatten(1).norm(dim=1)
 
     with tqdm(desc="Anchor", total=len(masks) + 1, unit="fit", disable=not progress) as bar:
         for number, out in enumerate(masks):
@@ -93,7 +96,7 @@ def cross_fit(
         usual_distance=usual,
         largest_distance=usual + margin,
     )
-    return CrossFit(anchor, reference, fc, shrunk)
+    return CrossFit(anchor, reference, single, shrunk)
 
 
 def _shrinkage(shift: Tensor, missed: Tensor) -> Tensor:

@@ -22,10 +22,13 @@ class AnchoredGenerator(Generator):
     working sampler, and a small cohort cannot make it worse than one.
     """
 
+    spread: Tensor  # (edges,), a factor on the departures that are decoded
+
     def __init__(self, marginals: Marginals, prior: GaussianPrior, preset: Preset) -> None:
         regions = len(to_matrix(marginals.mean))
         super().__init__(regions)
         self.marginals, self.prior = marginals, prior
+        self.register_buffer("spread", torch.ones(self.edge_count))
         self.encoder = RegionEncoder(regions, NODE_FEATURES + 2, preset.width, preset.heads)
         self.to_ends = nn.Linear(preset.width, 2 * _GRAM_RANK + 1)
         self.edge_network = nn.Sequential(
@@ -48,11 +51,13 @@ class AnchoredGenerator(Generator):
         return clean * self.prior.unit / NOISE_STD
 
     def decode(self, clean: Tensor, condition: Condition) -> Tensor:
-        return to_shares(self.marginals.weights(condition.edges[..., 0] + self.departure(clean)))
+        scores = condition.edges[..., 0] + self.spread * self.departure(clean)
+        return to_shares(self.marginals.weights(scores))
 
     def forward(self, noisy: Tensor, condition: Condition, step: Tensor) -> Tensor:
         retained = self.schedule.retained[step, None]
-        gaussian, unexplained = self.prior.denoise(noisy / NOISE_STD, retained)
+        gaussian = self.prior.denoise(noisy / NOISE_STD, retained)
+        unexplained = noisy / NOISE_STD - retained.sqrt() * gaussian
         marginals, shift = self.marginals, condition.edges[..., 0]
         roots = marginals.root_mean + marginals.root_std * (shift + gaussian * self.prior.unit)
         graph = to_matrix(roots / marginals.root_mean.max())

@@ -1,0 +1,121 @@
+"""A model on people that it has not seen, beside the group mean and a permuted control."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from tqdm import tqdm
+
+from f2s_pipeline.cohort import Cohort, Person
+from f2s_pipeline.connectivity import to_matrix
+from f2s_pipeline.errors import blame
+from f2s_pipeline.evaluation import scores
+from f2s_pipeline.evaluation.graph import MEASURES
+from f2s_pipeline.model.calibration import TAIL, share_below
+from f2s_pipeline.model.marginals import chance_absent
+from f2s_pipeline.model.models import Model, Prediction
+
+PREDICTORS = MODEL, GROUP_MEAN, PERMUTED = "model", "group_mean", "permuted"
+LABELS = ["participant_id", "family", "fold", "predictor"]
+
+
+def compare(
+    model: Model, people: Cohort, *, fold: str = "", seed: int = 0, progress: bool = False
+) -> pd.DataFrame:
+    """A row per person and predictor. Each run is predicted alone, and their scores averaged."""
+    runs = [
+        _predict(model, person, seed)
+        for person in tqdm(people.people, "Predicting", unit="person", disable=not progress)
+    ]
+    count, baseline = len(people), model.group_mean()
+    order = np.random.default_rng(seed).permutation(count)
+    donor = np.roll(order, 1)[order.argsort()]  # nobody keeps their own scan
+    predictions = {MODEL: runs, GROUP_MEAN: [[baseline]] * count}
+    if count > 1:
+        predictions[PERMUTED] = [runs[other] for other in donor]
+
+    graphs, measured = _GraphErrors(model), people.shares
+    tables = []
+    for name, own_runs in predictions.items():
+        rounds = [
+            _score(model, [own[turn % len(own)] for own in own_runs], measured)
+            for turn in range(max(map(len, own_runs)))
+        ]
+        pairs = tqdm(
+            list(zip(own_runs, people.people, strict=True)),
+            f"Graphs, {name}",
+            unit="person",
+            disable=not progress,
+        )
+        errors = pd.DataFrame(
+            [graphs.between(own[0].samples, person.shares) for own, person in pairs]
+        )
+        labels = pd.DataFrame([(p.id, p.family, fold, name) for p in people.people], columns=LABELS)
+        tables.append(pd.concat([labels, sum(rounds[1:], rounds[0]) / len(rounds), errors], axis=1))
+    return pd.concat(tables, ignore_index=True)
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    """A row per score; each predictor's value and 95% bootstrap interval stand side by side."""
+    columns: dict[str, pd.Series] = {}
+    for name, rows in table.groupby("predictor", sort=False):
+        summary = scores.summarise(rows.drop(columns=LABELS), rows["family"].to_numpy())
+        columns |= {name: summary["value"]} | {
+            f"{name}_{end}": summary[end] for end in ("lower", "upper")
+        }
+    every = [f"{name}{end}" for name in PREDICTORS for end in ("", "_lower", "_upper")]
+    return pd.DataFrame(columns).reindex(columns=every).rename_axis("score")
+
+
+def _predict(model: Model, person: Person, seed: int) -> list[Prediction]:
+    with blame(person.id):
+        return [
+            model.predict(scan, samples=int(index == 0), seed=seed, name=person.id)
+            for index, scan in enumerate(person.scans)
+        ]
+
+
+def _score(model: Model, predictions: Sequence[Prediction], measured: np.ndarray) -> pd.DataFrame:
+    marginals, known = model.marginals, ~np.isnan(measured)
+    expected = np.stack([prediction.expected for prediction in predictions])
+    table = scores.score_people(expected, measured, marginals.mean.numpy(force=True))
+    # A partly measured connectome's shares are of the measured part alone.
+    measured = measured * (expected * known).sum(axis=1, keepdims=True)
+
+    def under(bounds: Iterable[np.ndarray], level: float) -> np.ndarray:
+        values, absent = torch.as_tensor(measured), chance_absent(marginals).cpu()
+        counted = share_below(values, torch.as_tensor(np.stack(list(bounds))), absent, level)
+        return counted.numpy().mean(axis=1, where=known, dtype=float)
+
+    below = under((prediction.lower for prediction in predictions), TAIL)
+    above = 1 - under((prediction.upper for prediction in predictions), 1 - TAIL)
+    return table.assign(
+        mae=np.nanmean(np.abs(expected - measured), axis=1) / float(marginals.largest),
+        coverage=1 - below - above,
+        below_interval=below,
+        above_interval=above,
+    )
+
+
+class _GraphErrors:
+    """Mean absolute errors of graph measures. Each connectome is measured once."""
+
+    def __init__(self, model: Model) -> None:
+        self.unit, self.zero = float(model.marginals.largest), float(model.marginals.smallest) / 2
+        self.known: dict[tuple[int, int], list[np.ndarray]] = {}
+
+    def between(self, samples: np.ndarray, measured: np.ndarray) -> dict[str, float]:
+        seen = ~np.isnan(measured)
+        pairs = zip(
+            MEASURES, self._measure(samples[0], seen), self._measure(measured, seen), strict=True
+        )
+        return {f"{name}_error": float(np.abs(a - b).mean()) for name, a, b in pairs}
+
+    def _measure(self, edges: np.ndarray, seen: np.ndarray) -> list[np.ndarray]:
+        key = hash(edges.tobytes()), hash(seen.tobytes())
+        if key not in self.known:
+            edges = np.where(seen & (edges >= self.zero), edges, 0)
+            weights = to_matrix(edges / edges.sum() / self.unit)
+            self.known[key] = [measure(weights) for measure in MEASURES.values()]
+        return self.known[key]
