@@ -12,5 +12,7 @@ MIN_SECONDS = 60
 MIN_DEGREES_OF_FREEDOM = 10
 MIN_PEOPLE = 6  # unrelated people, to train
 
+MAX_DIFFUSION_VALUES = 2**31  # voxels × volumes of a run, which is held in memory
+MIN_ASSIGNED = 0.02  # the share of streamlines that must join two regions
 MIN_TENSOR_DIRECTIONS = 6
 MIN_CSD_DIRECTIONS = 15  # the coefficients of the order-4 fit that deconvolution starts from

@@ -58,9 +58,11 @@ def estimate_response(
     """One fibre's signal: the (volumes, order / 2 + 1) factors of its convolution.
 
     It starts from the most anisotropic voxels, with no fixed FA to pass, and moves to those whose
-    FOD has one tall peak (Tournier et al. 2013). The mask's noisy rim is left out.
+    FOD has one tall peak (Tournier et al. 2013). Noise at the mask's rim is left out.
     """
-    anisotropy = tensors.fa * ndimage.binary_erosion(mask, iterations=2)
+    brightness = scan.mean(~scan.gradients.b0)
+    tissue = ndimage.binary_erosion(mask, iterations=2) & (brightness > brightness[mask].mean() / 2)
+    anisotropy = tensors.fa * tissue
     count = min(_CANDIDATES, np.count_nonzero(anisotropy) // 10)
     if count < _LEAST_CANDIDATES:
         raise InputError("has too little tissue in its brain mask to estimate a fibre's signal")

@@ -1,15 +1,16 @@
 """Gradient tables, in world coordinates so that an image's storage order does not matter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import polar
 
-from f2s_pipeline import limits
+from f2s_pipeline.dwi import methods
 from f2s_pipeline.errors import InputError
 
 B0_THRESHOLD = 100  # s/mm². Scanners store a b0 as anything up to this; DIPY's 50 misses some.
-_SHELL_WIDTH = 150
+SHELL_WIDTH = 150
 _B_RANGE = (500, 30_000)  # of the strongest shell
 _SAME_DIRECTION = np.cos(np.radians(2))
 
@@ -29,7 +30,7 @@ class Gradients:
         left = np.argsort(self.bvals, kind="stable")[self.b0.sum() :]
         shells = []
         while left.size:
-            size = np.count_nonzero(self.bvals[left] <= self.bvals[left[0]] + _SHELL_WIDTH)
+            size = np.count_nonzero(self.bvals[left] <= self.bvals[left[0]] + SHELL_WIDTH)
             shells.append(np.sort(left[:size]))
             left = left[size:]
         return shells
@@ -41,8 +42,19 @@ class Gradients:
         repeats = np.tril(np.abs(weighted @ weighted.T) > _SAME_DIRECTION, -1).any(axis=1)
         return int(np.count_nonzero(~repeats))
 
+    @property
+    def spans_space(self) -> bool:
+        """Whether the directions determine a tensor."""
+        products = np.einsum("vi,vj->vij", self.directions, self.directions).reshape(-1, 9)
+        return bool(np.linalg.matrix_rank(products, rtol=0.02) >= 6)
+
     def select(self, volumes: np.ndarray) -> "Gradients":
         return Gradients(self.bvals[volumes], self.directions[volumes])
+
+
+def join_gradients(tables: Sequence[Gradients]) -> Gradients:
+    bvals, directions = [one.bvals for one in tables], [one.directions for one in tables]
+    return Gradients(np.concatenate(bvals), np.concatenate(directions))
 
 
 def voxel_axes(affine: np.ndarray) -> np.ndarray:
@@ -75,7 +87,7 @@ def make_gradients(bvals: np.ndarray, vectors: np.ndarray) -> Gradients:
     return Gradients(bvals, np.where(bvals[:, None] > B0_THRESHOLD, unit, 0))
 
 
-def require_usable(gradients: Gradients, least_directions: int) -> None:
+def require_usable(gradients: Gradients, method: str) -> None:
     strongest = gradients.bvals.max()
     if not _B_RANGE[0] <= strongest <= _B_RANGE[1]:
         raise InputError(
@@ -84,14 +96,10 @@ def require_usable(gradients: Gradients, least_directions: int) -> None:
         )
     if not gradients.b0.any():
         raise InputError(f"has no b0 volume (b ≤ {B0_THRESHOLD}); add the scan's b0 to it")
-    if (count := gradients.distinct) < least_directions:
-        enough = count >= limits.MIN_TENSOR_DIRECTIONS
+    if (count := gradients.distinct) < (least := methods.LEAST_DIRECTIONS[method]):
         raise InputError(
-            f"has {count} distinct gradient directions, and needs {least_directions}"
-            + "; try --tracking deterministic" * enough
+            f"has {count} distinct gradient directions, and {method} tracking needs {least}"
+            + f"; try --tracking {methods.DETERMINISTIC}" * gradients.spans_space
         )
-    weighted = gradients.directions[~gradients.b0]
-    quadratic = np.einsum("vi,vj->vij", weighted, weighted).reshape(-1, 9)
-    spread = np.linalg.svd(quadratic, compute_uv=False)
-    if spread[5] < 0.02 * spread[0]:
+    if not gradients.spans_space:
         raise InputError("its gradient directions lie on one plane or cone; they must span 3D")

@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 
 from f2s_pipeline.dwi.gradients import Gradients, voxel_axes
+from f2s_pipeline.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class DiffusionScan:
         """The mean of the volumes that a boolean array picks, without a copy of them."""
         return self.data @ (volumes / volumes.sum()).astype(np.float32)
 
+    def select(self, volumes: np.ndarray) -> "DiffusionScan":
+        return DiffusionScan(self.data[..., volumes], self.affine, self.gradients.select(volumes))
+
     def canonical(self) -> "DiffusionScan":
         """Stored as near to RAS as can be, so that the file's axis order changes no result."""
         turn = nib.orientations.io_orientation(self.affine)
@@ -36,7 +40,8 @@ class DiffusionScan:
 
     def cropped(self, mask: np.ndarray) -> tuple["DiffusionScan", np.ndarray]:
         """The scan and the mask, cut down to the mask's box and one voxel around it."""
-        voxels = np.argwhere(mask)
+        if not len(voxels := np.argwhere(mask)):
+            raise InputError("its brain mask is empty, or lies outside it")
         low, high = (voxels.min(axis=0) - 1).clip(min=0), voxels.max(axis=0) + 2
         box = tuple(map(slice, low, high))
         affine = self.affine @ nib.affines.from_matvec(np.eye(3), low)

@@ -1,0 +1,90 @@
+"""Diffusion images, their gradient tables, and tractograms."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from f2s_pipeline import limits
+from f2s_pipeline.dwi.gradients import Gradients, bvec_axes, make_gradients
+from f2s_pipeline.dwi.scan import DiffusionScan
+from f2s_pipeline.errors import InputError, blame
+from f2s_pipeline.io.files import read_text
+from f2s_pipeline.io.images import BoldImage
+
+
+@dataclass(frozen=True)
+class DiffusionFiles:
+    """An image and its gradients: a bvec with its bval, or an MRtrix table (.b) alone."""
+
+    image: Path
+    directions: Path
+    bval: Path | None = None
+
+    def table_axes(self) -> np.ndarray:
+        """The world directions of the x, y and z in `directions`, as columns."""
+        return bvec_axes(BoldImage(self.image).affine) if self.bval else np.eye(3)
+
+    def read_gradients(self) -> Gradients:
+        count = BoldImage(self.image).length
+        table = _read_columns(self.directions, 3 if self.bval else 4, count)
+        bvals = _read_columns(self.bval, 1, count)[:, 0] if self.bval else table[:, 3]
+        if not (np.isfinite(bvals) & (bvals >= 0)).all():
+            raise InputError("has a negative or missing b-value", self.bval or self.directions)
+        with blame(self.directions):
+            return make_gradients(bvals, table[:, :3] @ self.table_axes().T)
+
+    def read(self) -> DiffusionScan:
+        """Values that are not finite become 0."""
+        image, gradients = BoldImage(self.image), self.read_gradients()
+        shape = (*image.shape, image.length)
+        if (size := math.prod(shape)) > limits.MAX_DIFFUSION_VALUES:
+            cause = f"has {size:,} values; the limit is {limits.MAX_DIFFUSION_VALUES:,}"
+            raise InputError(cause, self.image)
+        data = np.empty(shape, np.float32, order="F")
+        for index, volume in enumerate(image.volumes()):
+            data[..., index] = np.nan_to_num(volume, posinf=0, neginf=0)
+        return DiffusionScan(data, image.affine, gradients)
+
+
+def write_scan(image: Path, scan: DiffusionScan) -> DiffusionFiles:
+    """A NIfTI file, with a bval and a bvec beside it as BIDS has them."""
+    start = image.with_name(image.name.split(".")[0])
+    bvec, bval = Path(f"{start}.bvec"), Path(f"{start}.bval")
+    image.parent.mkdir(parents=True, exist_ok=True)
+    np.savetxt(bval, scan.gradients.bvals[None], "%g")
+    np.savetxt(bvec, (scan.gradients.directions @ bvec_axes(scan.affine)).T, "%.8f")
+    nib.save(nib.Nifti1Image(scan.data, scan.affine), image)
+    return DiffusionFiles(image, bvec, bval)
+
+
+def write_tractogram(path: Path, streamlines: Iterable[np.ndarray]) -> Path:
+    """As MRtrix's .tck, in world mm. `streamlines` is read once and never held."""
+    tractogram = nib.streamlines.LazyTractogram(lambda: iter(streamlines), affine_to_rasmm=np.eye(4))
+    nib.streamlines.TckFile(tractogram).save(path)
+    return path
+
+
+def _read_columns(path: Path, width: int, volumes: int) -> np.ndarray:
+    """(volumes, width), from a file with either a line or a column per volume."""
+    lines = (re.findall(r"[^\s,;]+", line.split("#")[0]) for line in read_text(path).splitlines())
+    rows = [row for row in lines if row]
+    if len({len(row) for row in rows}) != 1:
+        raise InputError("must have the same number of values on every line", path)
+    try:
+        table = np.array(rows, float)
+    except ValueError as error:
+        raise InputError(f"must hold only numbers ({error})", path) from error
+    if table.shape == (width, volumes):
+        return table.T
+    if table.shape == (volumes, width):
+        return table
+    raise InputError(
+        f"has {table.shape[0]} × {table.shape[1]} values, but its image has {volumes} volumes and "
+        f"needs {width} × {volumes}; convert the scan again, or cut both to the same volumes",
+        path,
+    )
