@@ -10,6 +10,9 @@ PREDICTED = "stat-mean_desc-predictedSC_relmat.tsv"
 UNCERTAINTY = "stat-std_desc-uncertaintySC_relmat.tsv"
 LOWER = "stat-p05_desc-lowerSC_relmat.tsv"
 UPPER = "stat-p95_desc-upperSC_relmat.tsv"
+EMPIRICAL = "stat-count_desc-empiricalSC_relmat.tsv"
+LENGTHS = "stat-mean_desc-length_relmat.tsv"
+BRAIN_MASK, TRACTOGRAM = "desc-brain_mask.nii.gz", "tractogram.tck"
 
 PERSON_SCORES, SUMMARY_SCORES = "per_person.tsv", "summary.tsv"
 

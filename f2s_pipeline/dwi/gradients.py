@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import polar
 
-from f2s_pipeline.dwi import methods
+from f2s_pipeline import limits
 from f2s_pipeline.errors import InputError
 
 B0_THRESHOLD = 100  # s/mm². Scanners store a b0 as anything up to this; DIPY's 50 misses some.
@@ -87,7 +87,7 @@ def make_gradients(bvals: np.ndarray, vectors: np.ndarray) -> Gradients:
     return Gradients(bvals, np.where(bvals[:, None] > B0_THRESHOLD, unit, 0))
 
 
-def require_usable(gradients: Gradients, method: str) -> None:
+def require_usable(gradients: Gradients) -> None:
     strongest = gradients.bvals.max()
     if not _B_RANGE[0] <= strongest <= _B_RANGE[1]:
         raise InputError(
@@ -96,10 +96,8 @@ def require_usable(gradients: Gradients, method: str) -> None:
         )
     if not gradients.b0.any():
         raise InputError(f"has no b0 volume (b ≤ {B0_THRESHOLD}); add the scan's b0 to it")
-    if (count := gradients.distinct) < (least := methods.LEAST_DIRECTIONS[method]):
-        raise InputError(
-            f"has {count} distinct gradient directions, and {method} tracking needs {least}"
-            + f"; try --tracking {methods.DETERMINISTIC}" * gradients.spans_space
-        )
+    if (count := gradients.distinct) < limits.MIN_TENSOR_DIRECTIONS:
+        least = limits.MIN_TENSOR_DIRECTIONS
+        raise InputError(f"has {count} distinct gradient directions; tractography needs {least}")
     if not gradients.spans_space:
         raise InputError("its gradient directions lie on one plane or cone; they must span 3D")

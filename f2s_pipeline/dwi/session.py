@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from f2s_pipeline.dwi.coherence import check_gradients
-from f2s_pipeline.dwi.gradients import SHELL_WIDTH, join_gradients, require_usable
+from f2s_pipeline.dwi.gradients import SHELL_WIDTH, Gradients, join_gradients, require_usable
 from f2s_pipeline.dwi.mask import mask_brain
 from f2s_pipeline.dwi.motion import Target
 from f2s_pipeline.dwi.scan import DiffusionScan
@@ -31,13 +31,13 @@ class Session:
         return max(largest_gap(move, np.eye(4), brain) for move in self.moves)
 
 
-def join_runs(runs: Sequence[DiffusionFiles], method: str) -> Session:
+def join_runs(runs: Sequence[DiffusionFiles]) -> Session:
     """Bring the runs to the grid and the brightness of the longest, and check each one's table."""
     tables = {run: run.read_gradients() for run in runs}
     with blame(runs[0].image):
-        require_usable(join_gradients(list(tables.values())), method)
-    runs = sorted(runs, key=lambda run: (not np.ptp(1 * tables[run].b0), -len(tables[run].b0)))
-    if not np.ptp(1 * tables[runs[0]].b0):
+        require_usable(join_gradients(list(tables.values())))
+    runs = sorted(runs, key=lambda run: (not _has_both(tables[run]), -len(tables[run].b0)))
+    if not _has_both(tables[runs[0]]):
         raise InputError("no run of its session has both b0 and weighted volumes", runs[0].image)
 
     parts, moves, target = [], [], None
@@ -62,6 +62,10 @@ def join_runs(runs: Sequence[DiffusionFiles], method: str) -> Session:
             with blame(run.directions):
                 check_gradients(scan.select((owner == index) | gradients.b0), mask, run.table_axes())
     return Session(scan, target.b0, mask, np.concatenate(moves))
+
+
+def _has_both(gradients: Gradients) -> bool:
+    return bool(gradients.b0.any() and not gradients.b0.all())
 
 
 def _gain(run: DiffusionScan, earlier: Sequence[DiffusionScan], mask: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from dipy.tracking import tracker
 from dipy.tracking.stopping_criterion import BinaryStoppingCriterion, ThresholdStoppingCriterion
 from nibabel.affines import apply_affine
 
+from f2s_pipeline import limits
 from f2s_pipeline.dwi.deconvolution import BASIS, fit_fods, harmonics, hemisphere
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.dwi.tensor import fit_tensors
@@ -23,6 +24,7 @@ LENGTHS = (10, 250)  # mm
 # that arc turns by half as much.
 FOD_ANGLE, FOD_CUTOFF = 22.5, 0.1
 TENSOR_ANGLE, FA_CUTOFF = 45, 0.2  # the defaults of PANDA, which made the paper's connectomes
+_ORDER_8_TERMS = 45
 _DIRECTIONS = 150  # about 12° apart
 _LARGEST_TABLE = 800e6  # bytes
 _SEEDS_PER_BATCH = 10_000
@@ -76,7 +78,12 @@ class Tracker:
 
 def fit_probabilistic(scan: DiffusionScan, mask: np.ndarray, threads: int = 1) -> Tracker:
     """Each step is drawn from the part of the FOD that is above the cut-off."""
-    order, sphere = 8 if scan.gradients.distinct >= 45 else 6, hemisphere(_DIRECTIONS)
+    if (count := scan.gradients.distinct) < limits.MIN_CSD_DIRECTIONS:
+        raise InputError(
+            f"has {count} distinct gradient directions, and probabilistic tracking needs "
+            f"{limits.MIN_CSD_DIRECTIONS}; use --tracking deterministic"
+        )
+    order, sphere = 8 if count >= _ORDER_8_TERMS else 6, hemisphere(_DIRECTIONS)
     fods = fit_fods(scan, mask, fit_tensors(scan, mask), order, threads)
     # DIPY's threshold is relative to each point's peak, so it would follow noise through CSF.
     # It drops negative values after interpolating, so lowering the FOD makes an absolute one.

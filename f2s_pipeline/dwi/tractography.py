@@ -47,7 +47,7 @@ def measure_connectome(
 
     `keep` must read all the streamlines that it is given, which are in world mm.
     """
-    require_usable(scan.gradients, method)
+    require_usable(scan.gradients)
     scan = scan.canonical()
     scan, inside = scan.cropped(grids.resample(mask, scan.shape, scan.affine) > 0.5)
     tracker, tally = _FITS[method](scan, inside, threads), Tally(labels, regions)

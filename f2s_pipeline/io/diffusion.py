@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 
 from f2s_pipeline import limits
-from f2s_pipeline.dwi.gradients import Gradients, bvec_axes, make_gradients
+from f2s_pipeline.dwi.gradients import B0_THRESHOLD, Gradients, bvec_axes, make_gradients
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io.files import read_text
@@ -51,6 +51,10 @@ class DiffusionFiles:
         return DiffusionScan(data, image.affine, gradients)
 
 
+def has_weighted_volumes(bval: Path) -> bool:
+    return bool((_read_table(bval) > B0_THRESHOLD).any())
+
+
 def write_scan(image: Path, scan: DiffusionScan) -> DiffusionFiles:
     """A NIfTI file, with a bval and a bvec beside it as BIDS has them."""
     start = image.with_name(image.name.split(".")[0])
@@ -69,16 +73,20 @@ def write_tractogram(path: Path, streamlines: Iterable[np.ndarray]) -> Path:
     return path
 
 
-def _read_columns(path: Path, width: int, volumes: int) -> np.ndarray:
-    """(volumes, width), from a file with either a line or a column per volume."""
+def _read_table(path: Path) -> np.ndarray:
     lines = (re.findall(r"[^\s,;]+", line.split("#")[0]) for line in read_text(path).splitlines())
     rows = [row for row in lines if row]
     if len({len(row) for row in rows}) != 1:
         raise InputError("must have the same number of values on every line", path)
     try:
-        table = np.array(rows, float)
+        return np.array(rows, float)
     except ValueError as error:
         raise InputError(f"must hold only numbers ({error})", path) from error
+
+
+def _read_columns(path: Path, width: int, volumes: int) -> np.ndarray:
+    """(volumes, width), from a file with either a line or a column per volume."""
+    table = _read_table(path)
     if table.shape == (width, volumes):
         return table.T
     if table.shape == (volumes, width):

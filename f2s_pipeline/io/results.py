@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from f2s_pipeline import __version__, naming
+from f2s_pipeline import __version__, limits, naming
 from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.io.files import Metadata
 from f2s_pipeline.io.tables import Numbers, write_numbers
 
 if TYPE_CHECKING:
+    from f2s_pipeline.dwi.tractography import Connectome
     from f2s_pipeline.model.card import ModelCard
     from f2s_pipeline.model.models import Prediction
 
@@ -91,6 +92,41 @@ def write_prediction(
             to_matrix(edges),
             card.regions,
             {"Description": description} | shared,
+        )
+    ]
+
+
+def write_connectome(
+    start: Path,
+    connectome: "Connectome",
+    coverage: np.ndarray,
+    regions: Sequence[str],
+    about: Metadata,
+) -> list[Path]:
+    """The counts go last. A region that is mostly uncovered is n/a, as its counts would be low."""
+    lost = coverage < limits.MIN_COVERAGE
+    shared = about | connectome.settings
+    shared |= {
+        "AssignedShare": round(connectome.assigned, 4),
+        "MissingRegions": np.array(regions)[lost].tolist(),
+    }
+    matrices = (
+        (naming.LENGTHS, connectome.mean_lengths, "mean streamline length", "mm"),
+        (naming.EMPIRICAL, connectome.counts, "streamline count", "streamlines"),
+    )
+    return [
+        path
+        for ending, matrix, measure, units in matrices
+        for path in _write_matrix(
+            _path(start, ending),
+            np.where(lost | lost[:, None], np.nan, matrix),
+            regions,
+            {
+                "Description": f"The {measure} between regions, from diffusion tractography.",
+                "RelationshipMeasure": measure,
+                "Units": units,
+            }
+            | shared,
         )
     ]
 

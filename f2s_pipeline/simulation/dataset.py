@@ -8,7 +8,7 @@ import numpy as np
 from isal import igzip
 
 from f2s_pipeline.atlas import grids
-from f2s_pipeline.atlas.packaged import CSF, SPACES, WHITE_MATTER, load_aal90, load_tissues
+from f2s_pipeline.atlas.packaged import CSF, SPACES, WHITE_MATTER, Atlas, load_aal90, load_tissues
 from f2s_pipeline.bold.denoise import MOTION, expanded
 from f2s_pipeline.bold.raw_confounds import framewise_displacement
 from f2s_pipeline.bold.regression import cosine_drifts
@@ -17,15 +17,18 @@ from f2s_pipeline.io.files import write_json
 from f2s_pipeline.io.tables import Numbers, write_numbers
 from f2s_pipeline.simulation.people import simulate_counts, simulate_series
 
-NAME = "SIMULATED fMRI, written by f2s; no real person was scanned"
+NAME = "SIMULATED scans, written by f2s; no real person was scanned"
 REPETITION_TIME = 2.0
 _CORNER, _EXTENT = (-96.5, -132.5, -78.5), (194, 230, 194)  # fMRIPrep's usual grid, in mm
 
 
 def simulate_dataset(
-    root: Path, *, people: int, volumes: int = 150, voxel_mm: float = 4, seed: int = 0
+    root: Path, *, people: int, volumes: int = 150, voxel_mm: float = 4, seed: int = 0, tracts: np.ndarray | float = 0
 ) -> list[Path]:
-    """Write one run per person, with its mask and confounds, and return the runs."""
+    """Write one run per person, with its mask and confounds, and return the runs.
+
+    `tracts`, (people, edges), adds connections. One of 1 is as strong as all of a region's others.
+    """
     random, atlas = np.random.default_rng(seed), load_aal90()
     shape = tuple(int(extent // voxel_mm) for extent in _EXTENT)
     affine = nib.affines.from_matvec(voxel_mm * np.eye(3), _CORNER)
@@ -34,12 +37,11 @@ def simulate_dataset(
     )
     count = len(atlas.regions)
     parts = np.where(labels > 0, labels, np.where(tissues > 0, count + tissues, 0))
-    places = np.array([np.argwhere(atlas.labels.data == k + 1).mean(axis=0) for k in range(count)])
     description = {"Name": NAME, "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
     write_json(root / DESCRIPTION, description | {"GeneratedBy": [{"Name": "f2s simulation"}]})
 
-    runs = []
-    for number, counts in enumerate(simulate_counts(places, people, random), 1):
+    runs, wiring = [], simulate_counts(region_centres(atlas), people, random)
+    for number, counts in enumerate(wiring + tracts * wiring.mean() * (count - 1), 1):
         start = root / f"sub-{number:02}" / "func" / f"sub-{number:02}_task-simulated"
         signals, confounds = _signals(simulate_series(counts, volumes, random), random)
         components = {name: {"Mask": "combined"} for name in confounds if "comp_cor" in name}
@@ -52,6 +54,12 @@ def simulate_dataset(
         runs.append(Path(f"{start}_desc-preproc_bold.nii.gz"))
         _write_bold(runs[-1], _volumes(signals, parts, random), (*shape, volumes), affine)
     return runs
+
+
+def region_centres(atlas: Atlas) -> np.ndarray:
+    """(regions, 3), in the atlas's voxels."""
+    labels = range(1, len(atlas.regions) + 1)
+    return np.array([np.argwhere(atlas.labels.data == label).mean(axis=0) for label in labels])
 
 
 def _signals(

@@ -90,17 +90,3 @@ def make_phantom(voxel_mm: Sequence[float] = (2.5, 2.5, 2.5)) -> Phantom:
             labels[np.linalg.norm(places - end, axis=-1) < 7] = label
     b0 = 1000.0 * (np.linalg.norm(places, axis=-1) < 43)
     return Phantom(bundles, Volume(b0, affine), Volume(labels, affine))
-
-
-def choose_bundles(centres: np.ndarray, radius: float, gap: float = 16) -> list[Bundle]:
-    """Straight bundles between regions' centres, each `gap` mm clear of the others."""
-    distance = np.linalg.norm(centres[:, None] - centres, axis=-1)
-    pairs = np.argwhere(np.triu((distance > 35) & (distance < 60)))
-    bundles: list[Bundle] = []
-    taken = KDTree(np.empty((0, 3)))
-    for one, other in np.random.default_rng(0).permutation(pairs):
-        course = np.linspace(centres[one], centres[other], 60)
-        if taken.query(course)[0].min() > gap:
-            bundles.append(Bundle((one + 1, other + 1), course, radius))
-            taken = KDTree(np.vstack([bundle.course for bundle in bundles]))
-    return bundles

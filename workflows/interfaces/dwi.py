@@ -13,6 +13,7 @@ from f2s_pipeline.atlas.packaged import SPACES, Atlas, load_aal90
 from f2s_pipeline.dwi import methods
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io import results
+from f2s_pipeline.io.files import write_json
 from f2s_pipeline.io.images import Volume, read_volume, write_volume
 from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
 
@@ -21,15 +22,10 @@ if TYPE_CHECKING:
     from f2s_pipeline.io.diffusion import DiffusionFiles
 
 
-def _method() -> Any:
-    return traits.Enum(methods.PROBABILISTIC, list(methods.LEAST_DIRECTIONS), usedefault=True)
-
-
 class _RealignInputs(Inputs):
     dwi = traits.List(File(exists=True), minlen=1, mandatory=True, desc="a session's raw runs")
     bvec = traits.List(File(exists=True), mandatory=True, desc="one for each run")
     bval = traits.List(File(exists=True), mandatory=True, desc="one for each run")
-    method = _method()
 
 
 class _RealignOutputs(TraitedSpec):
@@ -51,7 +47,7 @@ class RealignDWI(SimpleInterface):
         from f2s_pipeline.io.diffusion import DiffusionFiles, write_scan
 
         names = zip(self.inputs.dwi, self.inputs.bvec, self.inputs.bval, strict=True)
-        session = join_runs([DiffusionFiles(*map(Path, run)) for run in names], self.inputs.method)
+        session = join_runs([DiffusionFiles(*map(Path, run)) for run in names])
         files = write_scan(Path(runtime.cwd, "realigned.nii.gz"), session.scan)
         mask = Volume(session.mask.astype(np.uint8), session.scan.affine)
         self._results.update(
@@ -78,10 +74,6 @@ def _files(inputs: Any) -> "DiffusionFiles":
     return DiffusionFiles(Path(inputs.dwi), Path(inputs.bvec), bval and Path(bval))
 
 
-class _AverageInputs(_ScanInputs):
-    method = _method()
-
-
 class _AverageOutputs(TraitedSpec):
     reference = File(exists=True, desc="the mean b0")
 
@@ -89,14 +81,14 @@ class _AverageOutputs(TraitedSpec):
 class AverageB0(SimpleInterface):
     """The image by which a preprocessed scan is registered."""
 
-    input_spec, output_spec = _AverageInputs, _AverageOutputs
+    input_spec, output_spec = _ScanInputs, _AverageOutputs
 
     def _run_interface(self, runtime: Any) -> Any:
         from f2s_pipeline.dwi.gradients import require_usable
 
         with blame(self.inputs.dwi):
             scan = _files(self.inputs).read()
-            require_usable(scan.gradients, self.inputs.method)
+            require_usable(scan.gradients)
         b0 = Volume(scan.mean(scan.gradients.b0), scan.affine)
         self._results["reference"] = write_volume(Path(runtime.cwd, "b0.nii.gz"), b0, {})[-1]
         return runtime
@@ -106,8 +98,9 @@ class _TractographyInputs(_ScanInputs):
     mask = File(exists=True, desc="brain mask; without one, it is made from the scan")
     labels = File(exists=True, desc="AAL90, 1 to 90; a scan in an MNI152 space needs none")
     registration = File(exists=True, desc="from RegisterScan; tells what is out of view")
-    source = File(desc="names the results and any error; by default, dwi")
-    method = _method()
+    source = File(desc="the scan that errors name; by default, dwi")
+    prefix = traits.Str(desc="how the results' names start; by default, the source's entities")
+    method = traits.Enum(*methods.METHODS, usedefault=True)
     streamlines = traits.Range(low=1, value=methods.DEFAULT_STREAMLINES, usedefault=True)
     seed = traits.Range(low=0, value=0, usedefault=True)
     save_tractogram = traits.Bool(False, usedefault=True)
@@ -135,11 +128,11 @@ class Tractography(SimpleInterface):
 
         inputs, files, atlas = self.inputs, _files(self.inputs), load_aal90()
         source = Path(inputs.source or inputs.dwi)
-        start = Path(runtime.cwd, naming.prefix(source, atlas.name))
+        start = Path(runtime.cwd, naming.prefix(Path(inputs.prefix or source), atlas.name))
         tractogram = Path(f"{start}_{naming.TRACTOGRAM}") if inputs.save_tractogram else None
         with blame(source):
             scan = files.read()
-            require_usable(scan.gradients, inputs.method)
+            require_usable(scan.gradients)
             mask, (labels, in_view) = self._mask(scan), self._labels(scan, atlas, source)
             coverage = measure_coverage(mask, labels, in_view)
             with blame(files.directions):
@@ -163,15 +156,25 @@ class Tractography(SimpleInterface):
             "GradientCoherence": round(coherence, 2),
             **inputs.metadata,
         }
-        placed = sidecar_of(Path(inputs.labels)) if inputs.labels else {}
-        images = results.write_dwi_images(start, labels, mask, placed)
+        images = self._write_images(start, mask, labels)
         tables = results.write_connectome(start, connectome, coverage, atlas.regions, about)
         self._results.update(labels=images[-1], lengths=tables[-3], counts=tables[-1])
         if tractogram:
-            images += results.describe_tractogram(tractogram, about | connectome.settings)
+            about |= {"Description": "Streamlines in world mm."} | connectome.settings
+            images += [write_json(naming.sidecar(tractogram), about | results.SOFTWARE), tractogram]
             self._results["tractogram"] = tractogram
         self._results["files"] = images + tables
         return runtime
+
+    def _write_images(self, start: Path, mask: Volume, labels: Volume) -> list[Path]:
+        of_mask = {"Description": "Where streamlines may run.", "Type": "Brain"}
+        of_labels = {"Description": "The regions on the scan's own grid."}
+        of_labels |= sidecar_of(Path(self.inputs.labels)) if self.inputs.labels else {}
+        mask_path = start.with_name(f"{naming.prefix(start, None)}_{naming.BRAIN_MASK}")
+        return [
+            *write_volume(mask_path, mask, of_mask | results.SOFTWARE),
+            *write_volume(Path(f"{start}_{naming.LABELS}"), labels, of_labels | results.SOFTWARE),
+        ]
 
     def _mask(self, scan: "DiffusionScan") -> Volume:
         from f2s_pipeline.dwi.mask import mask_brain
