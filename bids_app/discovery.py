@@ -1,27 +1,33 @@
-"""Find preprocessed runs, and the files that go with them."""
+"""Find runs, and the files that go with them."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-import bids
-from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+from bids.layout import Query
 
+from f2s_bids_app.indexing import (
+    IMAGES,
+    Index,
+    config,
+    identity,
+    is_raw,
+    repetition_time,
+    require_fetched,
+)
+from f2s_bids_app.raw_runs import Anatomy, RawRun, raw_run
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import SPACES
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.files import Metadata, read_json, require_file
+from f2s_pipeline.io.files import Metadata, read_json
 
-_IMAGES = [".nii", ".nii.gz"]
+_QUERIES = ("bold", "t1w")
 _GRID = ("space", "cohort", "res")
 _NOT_THE_RUN = (*_GRID, "desc", "echo", "part")
-_NOT_FUNCTIONAL = re.compile(r"^(/ses-[^/]+)?/(anat|dwi|fmap|figures|log)$")
-_LONGEST_REPETITION_TIME = 30
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,10 @@ class Run:
     mask: Path | None
     confounds: Path | None
     repetition_time: float | None
+
+    @property
+    def files(self) -> list[Path]:
+        return list(filter(None, (self.bold, self.mask, self.confounds)))
 
 
 @dataclass(frozen=True)
@@ -55,12 +65,13 @@ def list_participants(bids_dir: Path, wanted: Sequence[str] | None) -> list[str]
     return found
 
 
-def read_filters(path: Path) -> Metadata:
-    """The "bold" query of a filter file as fMRIPrep takes it: null is absent, and "*" is any."""
-    query = read_json(path).get("bold")
-    if not isinstance(query, dict):
-        raise InputError('must have an object under the key "bold"', path)
-    known = [entity["name"] for entity in _config()["entities"]]
+def read_filters(path: Path, kind: str = "bold") -> Metadata:
+    """One query of a filter file as fMRIPrep takes it: null is absent, and "*" is any."""
+    queries = read_json(path)
+    if not queries.keys() & _QUERIES or not isinstance(query := queries.get(kind, {}), dict):
+        keys = " or ".join(f'"{key}"' for key in _QUERIES)
+        raise InputError(f"must have an object under the key {keys}", path)
+    known = [entity["name"] for entity in config()["entities"]]
     if unknown := set(query) - {*known, "datatype"}:
         raise InputError(
             f"has unknown entities ({some(unknown)}); pybids knows {some(known, 20)}", path
@@ -75,59 +86,41 @@ def read_filters(path: Path) -> Metadata:
 
 
 def find_runs(
-    bids_dir: Path, participant: str, filters: Metadata, space: str | None
-) -> Iterator[Run | Refusal]:
-    """One result per acquisition. Only this participant's folder is indexed."""
-    indexer = BIDSLayoutIndexer(ignore=[_NOT_FUNCTIONAL], index_metadata=False)
-    layout = BIDSLayout(
-        bids_dir / f"sub-{participant}", validate=False, config=[_config()], indexer=indexer
+    bids_dir: Path,
+    participant: str,
+    filters: Metadata,
+    space: str | None,
+    t1w_filters: Metadata | None = None,
+) -> Iterator[Run | RawRun | Refusal]:
+    """One result per acquisition. Its own names tell whether it is raw or preprocessed."""
+    index, anatomy = (
+        Index(bids_dir, participant, "func"),
+        Anatomy(bids_dir, participant, t1w_filters),
     )
-
-    def files(**query: Any) -> list[Path]:
-        return [Path(name) for name in layout.get(return_type="filename", **query)]
-
-    masks = files(suffix="mask", extension=_IMAGES)
+    masks = index.files(suffix="mask", extension=IMAGES)
     masks = [mask for mask in masks if "brain" in map(naming.entities(mask).get, ("desc", "label"))]
-    tables = files(suffix=["timeseries", "regressors"], desc="confounds", extension=".tsv")
+    tables = index.files(suffix=["timeseries", "regressors"], desc="confounds", extension=".tsv")
+
+    def preprocessed(candidates: list[Path]) -> Run:
+        bold = _choose(candidates, [space] if space else SPACES)
+        mask = _companion(bold, masks, ("desc", "label", "part"))
+        confounds = _companion(bold, tables, _NOT_THE_RUN)
+        require_fetched([bold, mask, confounds])
+        return Run(bold, mask, confounds, repetition_time(bold, bids_dir))
+
     versions = defaultdict(list)
-    for bold in files(**filters | {"suffix": "bold", "extension": _IMAGES}):
-        found = naming.entities(bold)
-        if found.get("part", "mag") == "mag" and {"desc", "space"} & set(found):
-            versions[_identity(bold, _NOT_THE_RUN)].append(bold)
-    for candidates in versions.values():
+    for bold in index.magnitudes("bold", filters):
+        versions[identity(bold, _NOT_THE_RUN)].append(bold)
+    for images in versions.values():
+        raw, derived = list(filter(is_raw, images)), list(filterfalse(is_raw, images))
         try:
-            bold = _choose(candidates, [space] if space else SPACES)
-            if bold.parent != bids_dir / naming.folder(bold):
-                raise InputError(f"is not in {naming.folder(bold)}, where its name puts it", bold)
-            mask = _companion(bold, masks, ("desc", "label", "part"))
-            confounds = _companion(bold, tables, _NOT_THE_RUN)
-            for path in filter(None, (bold, mask, confounds)):
-                if not path.exists():
-                    require_file(path)
-            yield Run(bold, mask, confounds, _repetition_time(bold, bids_dir))
+            in_template = any(naming.entities(path).get("space") in SPACES for path in derived)
+            run = raw_run(raw, anatomy) if raw and not in_template else preprocessed(derived)
+            if run.bold.parent != bids_dir / (folder := naming.folder(run.bold)):
+                raise InputError(f"is not in {folder}, where its name puts it", run.bold)
+            yield run
         except InputError as error:
             yield Refusal(error)
-
-
-@cache
-def _config() -> Metadata:
-    """pybids's entities, held to the file's own name: a folder called task-x must not leak in."""
-    paths = bids.config.get_option("config_paths")
-    entities = [
-        entity | {"pattern": entity["pattern"] + r"(?=[^/\\]*$)"}
-        for name in ("bids", "derivatives")
-        for entity in json.loads(Path(paths[name]).read_text())["entities"]
-        if entity["name"] != "datatype"
-    ]
-    return {"name": "f2s", "entities": entities}
-
-
-def _identity(path: Path, ignored: Iterable[str]) -> frozenset[tuple[str, str]]:
-    found = naming.entities(path)
-    return frozenset(
-        (key, found[key].lstrip("0") if key == "run" else found[key])
-        for key in found.keys() - ignored
-    )
 
 
 def _choose(versions: list[Path], spaces: Sequence[str]) -> Path:
@@ -161,36 +154,6 @@ def _companion(bold: Path, candidates: list[Path], ignored: Sequence[str]) -> Pa
     """The file with the run's entities; failing that, with all but its resolution."""
     for loose in (ignored, (*ignored, "res")):
         for path in sorted(candidates, reverse=True):  # _timeseries before the older _regressors
-            if _identity(path, loose) == _identity(bold, loose):
+            if identity(path, loose) == identity(bold, loose):
                 return path
     return None
-
-
-def _repetition_time(bold: Path, bids_dir: Path) -> float | None:
-    """From the nearest sidecar that gives it. Headers are too often wrong to be asked.
-
-    pybids's own inheritance would mix up files that differ in an entity that it does not know.
-    """
-    own = _identity(bold, ())
-    for folder in bold.parents[: len(bold.relative_to(bids_dir).parts)]:
-        sidecars = [path for path in folder.glob("*bold.json") if _identity(path, ()) <= own]
-        sidecars = [path for path in sidecars if not path.name.startswith(".")]
-        for sidecar in sorted(sidecars, key=lambda path: -len(naming.entities(path))):
-            if (seconds := _timing(sidecar)) is not None:
-                return seconds
-    return None
-
-
-def _timing(sidecar: Path) -> float | None:
-    metadata = read_json(sidecar)
-    seconds, onsets = metadata.get("RepetitionTime"), metadata.get("VolumeTiming")
-    try:
-        if seconds is None and onsets:
-            seconds = (onsets[-1] - onsets[0]) / (len(onsets) - 1)
-        if seconds is None or 0 < float(seconds) <= _LONGEST_REPETITION_TIME:
-            return seconds and float(seconds)
-    except (TypeError, ValueError, ZeroDivisionError):
-        pass
-    raise InputError(
-        f"its RepetitionTime, {seconds!r}, is not a plausible number of seconds", sidecar
-    )

@@ -8,21 +8,31 @@ from dataclasses import asdict
 from pathlib import Path
 
 from f2s_bids_app.discovery import Run
+from f2s_bids_app.raw_runs import RawRun
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import AAL90
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.dataset import retire, source_uri
 from f2s_pipeline.io.files import write_atomically
 from f2s_workflows.builders import init_run_wf
-from f2s_workflows.interfaces import DerivativesSink
+from f2s_workflows.interfaces import (
+    DerivativesSink,
+    ExtractRawSeries,
+    GatherConfounds,
+    Realign,
+    RegisterScan,
+    RegisterT1w,
+)
 from f2s_workflows.interfaces.model import open_predictor
 from f2s_workflows.plugin import LocalPlugin
+from f2s_workflows.raw_builders import init_anat_wf, init_raw_run_wf
 from f2s_workflows.settings import Settings, short_hash
 
 from nipype import Node, Workflow  # isort: skip (f2s_workflows first turns its telemetry off)
 
 log = logging.getLogger("f2s")
 _RUNS_PER_GRAPH = 64  # Nipype's time to build a graph grows faster than the graph
+_BEFORE_LABELS = (RegisterT1w, Realign, RegisterScan)
 
 
 class Execution:
@@ -31,29 +41,44 @@ class Execution:
     ) -> None:
         self.settings, self.bids_dir = settings, bids_dir
         self.output_dir, self.work_dir = output_dir, work_dir
-        self.runs: dict[str, Run] = {}
+        self.served: dict[str, list[Run | RawRun]] = {}  # by each workflow, by its name
         self.done = 0
 
-    def run(self, runs: Sequence[Run], processes: int) -> int:
+    def run(self, runs: Sequence[Run | RawRun], processes: int) -> int:
         """Return how many of the runs were finished."""
         logging.getLogger("nipype.workflow").setLevel(logging.ERROR)
         plugin = LocalPlugin(processes, self._report, self._load_model)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
             workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
             workflow.config["execution"] = {"create_report": False}
-            workflow.add_nodes([self._build(run) for run in runs[first : first + _RUNS_PER_GRAPH]])
+            for run in runs[first : first + _RUNS_PER_GRAPH]:
+                self._add(run, workflow)
             workflow.run(plugin)
         return self.done
 
-    def _build(self, run: Run) -> Workflow:
-        name = re.sub(r"[^\w-]", "--", naming.prefix(run.bold, None))  # Nipype refuses + and .
-        self.runs[name] = run
-        files = filter(None, (run.bold, run.mask, run.confounds))
-        sources = [source_uri(path, self.bids_dir) for path in files]
-        workflow = init_run_wf(self.settings, self.output_dir, name, sources)
-        inputs = {field: value for field, value in asdict(run).items() if value is not None}
-        workflow.get_node("inputnode").inputs.trait_set(**inputs)
-        return workflow
+    def _add(self, run: Run | RawRun, workflow: Workflow) -> None:
+        name, inputs = _node_name(naming.prefix(run.bold, None)), asdict(run)
+        self.served[name] = [run]
+        sources = [source_uri(path, self.bids_dir) for path in run.files]
+        build = init_raw_run_wf if isinstance(run, RawRun) else init_run_wf
+        run_wf, t1w = build(self.settings, self.output_dir, name, sources), inputs.pop("t1w", None)
+        given = {field: value for field, value in inputs.items() if value is not None}
+        run_wf.get_node("inputnode").inputs.trait_set(**given)
+        workflow.add_nodes([run_wf])
+        if t1w:
+            anat_wf = self._anat_wf(t1w, workflow)
+            self.served[anat_wf.name].append(run)
+            workflow.connect(
+                anat_wf, "outputnode.registration", run_wf, "inputnode.t1w_registration"
+            )
+
+    def _anat_wf(self, t1w: Path, workflow: Workflow) -> Workflow:
+        """One for each T1w, whatever the number of runs that it serves."""
+        name = _node_name(naming.stem(t1w))
+        if (anat_wf := workflow.get_node(name)) is None:
+            anat_wf, self.served[name] = init_anat_wf(name), []
+            anat_wf.get_node("inputnode").inputs.t1w = t1w
+        return anat_wf
 
     def _load_model(self) -> None:
         model = self.settings.model
@@ -61,22 +86,35 @@ class Execution:
 
     def _report(self, node: Node, failure: str | None) -> None:
         name = node.fullname.split(".")[1]
-        run = self.runs[name]
-        if failure:
-            folder, prefix = (
-                self.output_dir / naming.folder(run.bold),
-                naming.prefix(run.bold, AAL90),
-            )
-            moved = retire(naming.existing(folder, prefix), self.output_dir)
-            log.error("%s%s", self._explain(failure, run, name), moved)
-        elif isinstance(node.interface, DerivativesSink):
-            self.done += 1
-            if run.confounds is None and self.settings.strategy != "none":
-                note = "no confounds file has its entities; denoised from the image, without motion"
-                log.warning("%s: %s", run.bold, note)
-            log.info("Done: %s", naming.prefix(run.bold, None))
+        for run in self.served[name]:
+            if failure:
+                line = self._explain(failure, run, name)
+                if isinstance(node.interface, RegisterT1w):
+                    line = f"{run.bold}: its T1w cannot be used: {line}"
+                log.error("%s%s", line, retire(self._outdated(run, node), self.output_dir))
+            elif isinstance(node.interface, DerivativesSink):
+                self.done += 1
+                if caveat := self._caveat(run):
+                    log.warning("%s: %s", run.bold, caveat)
+                log.info("Done: %s", naming.prefix(run.bold, None))
 
-    def _explain(self, failure: str, run: Run, name: str) -> str:
+    def _outdated(self, run: Run | RawRun, failed: Node) -> list[Path]:
+        """A raw run keeps the labels and the confounds that were made before it failed."""
+        folder, lost = self.output_dir / naming.folder(run.bold), []
+        if isinstance(failed.interface, _BEFORE_LABELS):
+            lost.append(folder / naming.labels(run.bold, AAL90))
+        if isinstance(failed.interface, (*_BEFORE_LABELS, ExtractRawSeries, GatherConfounds)):
+            lost.append(folder / naming.confounds(run.bold))
+        return naming.existing(folder, naming.prefix(run.bold, AAL90)) + naming.with_sidecars(lost)
+
+    def _caveat(self, run: Run | RawRun) -> str | None:
+        if isinstance(run, RawRun):
+            return None if run.t1w else "it has no T1w, so the atlas is placed less exactly"
+        if run.confounds is None and self.settings.strategy != "none":
+            return "no confounds file has its entities; denoised from the image, without motion"
+        return None
+
+    def _explain(self, failure: str, run: Run | RawRun, name: str) -> str:
         """One line. Nipype keeps only the text of an interface's exception."""
         if known := re.findall(rf"{InputError.__module__}\.InputError: (.*)", failure):
             return known[-1]
@@ -85,3 +123,7 @@ class Execution:
             details = write_atomically(self.work_dir / "crashes" / f"{name}.txt", failure.encode())
             line += f" (details in {details})"
         return line
+
+
+def _node_name(text: str) -> str:
+    return re.sub(r"[^\w-]", "--", text)  # Nipype refuses + and .

@@ -41,9 +41,9 @@ def build_parser() -> ArgumentParser:
 
 
 def _participant(parser: ArgumentParser) -> None:
-    """Predict a connectome for every preprocessed BOLD run of a dataset."""
+    """Predict a connectome for every BOLD run of a dataset, raw or preprocessed."""
     parser.add_argument(
-        "bids_dir", metavar="BIDS_DIR", type=_path, help="fMRIPrep-style derivatives"
+        "bids_dir", metavar="BIDS_DIR", type=_path, help="raw BIDS, or fMRIPrep-style derivatives"
     )
     parser.add_argument("output_dir", metavar="OUTPUT_DIR", type=_path)
     parser.add_argument("--version", action="version", version=f"f2s {__version__}")
@@ -63,9 +63,16 @@ def _participant(parser: ArgumentParser) -> None:
             metavar="LABEL",
             help=explanation,
         )
-    select("--space", type=_label("space"), help="an adult MNI152 space (default: the most usual)")
     select(
-        "--bids-filter-file", type=_path, metavar="JSON", help='pybids filters under the key "bold"'
+        "--space",
+        type=_label("space"),
+        help="for derivatives: an adult MNI152 space (default: the most usual)",
+    )
+    select(
+        "--bids-filter-file",
+        type=_path,
+        metavar="JSON",
+        help='pybids filters under "bold" and "t1w"',
     )
 
     parser.add_argument(

@@ -40,10 +40,14 @@ def entities(path: Path) -> dict[str, str]:
 
 
 def prefix(source: Path, atlas: str | None) -> str:
-    """How the names of a source's results start: its entities, or else its stem, and the atlas."""
+    """How the names of a source's results start: its entities, or else its stem, and the atlas.
+
+    The echoes of an image are combined, so their results have no such entity.
+    """
     parts = stem(source).split("_")
     if "sub" in entities(source):
-        parts = [part for part in parts if part.split("-")[0] not in _DESCRIBE_CONTENT]
+        dropped = (*_DESCRIBE_CONTENT, "echo") if ".nii" in source.suffixes else _DESCRIBE_CONTENT
+        parts = [part for part in parts if part.split("-")[0] not in dropped]
     start = "_".join(parts)
     return (
         f"{start}_atlas-{atlas}" if atlas and atlas not in entities(Path(start)).values() else start
@@ -56,6 +60,14 @@ def folder(source: Path) -> Path:
     return Path(*(f"{key}-{found[key]}" for key in ("sub", "ses") if key in found), "func")
 
 
+def labels(source: Path, atlas: str) -> str:
+    return f"{prefix(source, atlas)}_dseg.nii.gz"
+
+
+def confounds(source: Path) -> str:
+    return f"{prefix(source, None)}_desc-confounds_timeseries.tsv"
+
+
 def existing(directory: Path, start: str, *, predictions_only: bool = False) -> list[Path]:
     """The results in a folder whose names have this prefix, with their sidecars."""
     endings = [PREDICTED, UNCERTAINTY, LOWER, UPPER]
@@ -63,4 +75,9 @@ def existing(directory: Path, start: str, *, predictions_only: bool = False) -> 
     found = [directory / f"{start}_{ending}" for ending in endings]
     while (next_sample := directory / f"{start}_{sample(len(found) - len(endings) + 1)}").exists():
         found.append(next_sample)
-    return [path for table in found for path in (table, sidecar(table)) if path.exists()]
+    return with_sidecars(found)
+
+
+def with_sidecars(files: list[Path]) -> list[Path]:
+    """Those of the files, and of their sidecars, that exist."""
+    return [path for file in files for path in (file, sidecar(file)) if path.exists()]

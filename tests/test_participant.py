@@ -73,7 +73,7 @@ def test_a_run_becomes_a_valid_derivative(simulated, tmp_path, f2s):
     for table in folder.glob("*.tsv"):
         about = sidecar(table)
         assert about["Units"]
-        assert about["Sources"][0].startswith("bids:preprocessed:sub-01/func/")
+        assert about["Sources"][0].startswith("bids:source:sub-01/func/")
         assert (about["Seed"], about["ModelSHA256"]) == (0, checksum(STARTER))
     about = sidecar(one(folder, "*predictedSC*.tsv"))
     assert about["Model"]["HeldOutScores"]["group_mean"]["r"]["value"] > 0.9
@@ -206,7 +206,7 @@ def test_what_cannot_start_exits_2(dataset, model_file, tmp_path, f2s):
     cases = {
         "no such folder": [tmp_path / "absent", out],
         "has no participant 77": [dataset, out, "--participant-label", "77"],
-        "no preprocessed BOLD run": [dataset, out, "--task", "rest"],
+        "no BOLD run": [dataset, out, "--task", "rest"],
         "never writes": [dataset, dataset],
         "did not write": [dataset, tmp_path / "other"],
         "other regions than AAL90": [dataset, out, "--model", model_file],

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from nipype import IdentityInterface, Node, Workflow
+from nipype import Node, Workflow
 
 from f2s_workflows.interfaces import Denoise, DerivativesSink, ExtractSeries, PredictConnectome
 from f2s_workflows.settings import Settings
+from f2s_workflows.wiring import doors, from_outputnode, make_node, same
 
 RUN_FIELDS = ["bold", "mask", "confounds", "repetition_time"]
 BOLD_FIELDS = ["series", "fc", "coverage"]
@@ -19,21 +20,17 @@ def init_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
     inputnode: bold, repetition_time, and optionally mask and confounds.
     outputnode: series, fc, coverage; series_files and coverage_files list them with sidecars.
     """
-    inputnode, outputnode = _doors(RUN_FIELDS, [*BOLD_FIELDS, "series_files", "coverage_files"])
-    extract = _node(ExtractSeries(), "extract", mem_gb=0.4)
-    denoise = _node(
-        Denoise(strategy=settings.strategy),
-        f"denoise_{settings.digest}",
-        run_without_submitting=True,
-    )
+    inputnode, outputnode = doors(RUN_FIELDS, [*BOLD_FIELDS, "series_files", "coverage_files"])
+    extract = make_node(ExtractSeries(), "extract", mem_gb=0.4)
+    denoise = denoise_node(settings)
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, extract, _same("bold", "mask", "repetition_time")),
-        (inputnode, denoise, _same("confounds", "repetition_time")),
+        (inputnode, extract, same("bold", "mask", "repetition_time")),
+        (inputnode, denoise, same("confounds", "repetition_time")),
         (inputnode, denoise, [(("confounds", _sidecar), "confounds_sidecar")]),
-        (extract, denoise, _same("series", "image_confounds")),
+        (extract, denoise, same("series", "image_confounds")),
         (extract, outputnode, [("coverage", "coverage"), ("files", "coverage_files")]),
-        (denoise, outputnode, [*_same("series", "fc"), ("files", "series_files")]),
+        (denoise, outputnode, [*same("series", "fc"), ("files", "series_files")]),
     ])  # fmt: skip
     return workflow
 
@@ -44,7 +41,7 @@ def init_predict_wf(settings: Settings, name: str = "predict_wf") -> Workflow:
     inputnode: functional.
     outputnode: predicted, uncertainty, lower, upper, samples; files lists them with sidecars.
     """
-    inputnode, outputnode = _doors(["functional"], [*PREDICTION_FIELDS, "files"])
+    inputnode, outputnode = doors(["functional"], [*PREDICTION_FIELDS, "files"])
     interface = PredictConnectome(
         model=Path(settings.model).absolute(),
         model_checksum=settings.model_checksum,
@@ -52,11 +49,11 @@ def init_predict_wf(settings: Settings, name: str = "predict_wf") -> Workflow:
         seed=settings.seed,
         device=settings.device,
     )
-    predict = _node(interface, f"predict_{settings.digest}", mem_gb=0.6)
+    predict = make_node(interface, f"predict_{settings.digest}", mem_gb=0.6)
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, predict, _same("functional")),
-        (predict, outputnode, _same(*PREDICTION_FIELDS, "files")),
+        (inputnode, predict, same("functional")),
+        (predict, outputnode, same(*PREDICTION_FIELDS, "files")),
     ])  # fmt: skip
     return workflow
 
@@ -69,44 +66,40 @@ def init_run_wf(
     inputnode: as for init_bold_wf. `sources` are the BIDS URIs for the sidecars to cite.
     outputnode: the tables of both workflows above; files lists what is in `output_dir`.
     """
-    inputnode, outputnode = _doors(RUN_FIELDS, [*BOLD_FIELDS, *PREDICTION_FIELDS, "files"])
-    bold_wf, predict_wf = init_bold_wf(settings), init_predict_wf(settings)
+    return complete_run(init_bold_wf(settings), settings, output_dir, name, sources)
+
+
+def denoise_node(settings: Settings) -> Node:
+    interface = Denoise(strategy=settings.strategy)
+    return make_node(interface, f"denoise_{settings.digest}", run_without_submitting=True)
+
+
+def complete_run(
+    bold_wf: Workflow, settings: Settings, output_dir: Path, name: str, sources: list[str] | None
+) -> Workflow:
+    """Add the prediction and the sink to a workflow that makes region series."""
+    takes, gives = (
+        bold_wf.get_node(door).inputs.copyable_trait_names() for door in ("inputnode", "outputnode")
+    )
+    results = [field for field in gives if not field.endswith("_files")]
+    inputnode, outputnode = doors(takes, [*results, *PREDICTION_FIELDS, "files"])
+    predict_wf = init_predict_wf(settings)
     metadata: dict[str, Any] = {"Seed": settings.seed, "ModelSHA256": settings.model_checksum}
     metadata |= {"Sources": sources} if sources else {}
     interface = DerivativesSink(output_dir=Path(output_dir).absolute(), metadata=metadata)
-    sink = _node(interface, "sink", run_without_submitting=True)
+    sink = make_node(interface, "sink", run_without_submitting=True)
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, bold_wf, [(field, f"inputnode.{field}") for field in RUN_FIELDS]),
+        (inputnode, bold_wf, [(field, f"inputnode.{field}") for field in takes]),
         (bold_wf, predict_wf, [("outputnode.series", "inputnode.functional")]),
-        (inputnode, sink, _same("bold")),
-        (bold_wf, sink, _from_outputnode("series_files", "coverage_files")),
+        (inputnode, sink, [("bold", "source")]),
+        (bold_wf, sink, from_outputnode("series_files", "coverage_files")),
         (predict_wf, sink, [("outputnode.files", "prediction_files")]),
-        (bold_wf, outputnode, _from_outputnode(*BOLD_FIELDS)),
-        (predict_wf, outputnode, _from_outputnode(*PREDICTION_FIELDS)),
-        (sink, outputnode, _same("files")),
+        (bold_wf, outputnode, from_outputnode(*results)),
+        (predict_wf, outputnode, from_outputnode(*PREDICTION_FIELDS)),
+        (sink, outputnode, same("files")),
     ])  # fmt: skip
     return workflow
-
-
-def _node(interface: Any, name: str, **options: Any) -> Node:
-    node = Node(interface, name, **options)
-    node.config = {"execution": {"remove_unnecessary_outputs": False}}  # it would take the sidecars
-    return node
-
-
-def _doors(inputs: list[str], outputs: list[str]) -> tuple[Node, Node]:
-    return Node(IdentityInterface(inputs), "inputnode"), Node(
-        IdentityInterface(outputs), "outputnode"
-    )
-
-
-def _same(*fields: str) -> list[tuple[str, str]]:
-    return [(field, field) for field in fields]
-
-
-def _from_outputnode(*fields: str) -> list[tuple[str, str]]:
-    return [(f"outputnode.{field}", field) for field in fields]
 
 
 def _sidecar(table: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from f2s_bids_app import discovery
 from f2s_bids_app.commands import DONE, SOME_FAILED
 from f2s_bids_app.execution import Execution
+from f2s_bids_app.raw_runs import RawRun
 from f2s_pipeline.atlas.packaged import SPACES, load_aal90
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io.dataset import describe_dataset
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> int:
     for refusal in found:
         if isinstance(refusal, discovery.Refusal):
             log.error("%s", refusal.error)
-    runs = [one for one in found if isinstance(one, discovery.Run)]
+    runs = [one for one in found if not isinstance(one, discovery.Refusal)]
     done = Execution(settings, bids_dir, output_dir, work_dir).run(runs, arguments.nprocs)
     log.info("%d of %d runs are in %s", done, len(found), output_dir)
     return DONE if done == len(found) else SOME_FAILED
@@ -65,24 +66,21 @@ def _require_usable(settings: Settings) -> None:
         choose_device(settings.device)
 
 
-def _find(arguments: Namespace) -> list[discovery.Run | discovery.Refusal]:
+def _find(arguments: Namespace) -> list[discovery.Run | RawRun | discovery.Refusal]:
     bids_dir, space = arguments.bids_dir, arguments.space
     if space and space not in SPACES:
         raise InputError(f"AAL90 does not fit --space {space}; accepted: {', '.join(SPACES)}")
-    filters = (
-        discovery.read_filters(arguments.bids_filter_file) if arguments.bids_filter_file else {}
-    )
+    file = arguments.bids_filter_file
+    filters, t1w = (discovery.read_filters(file, kind) if file else {} for kind in ("bold", "t1w"))
     chosen = {"session": arguments.session_label, "task": arguments.task}
     filters |= {entity: labels for entity, labels in chosen.items() if labels}
     found = {
-        label: list(discovery.find_runs(bids_dir, label, filters, space))
+        label: list(discovery.find_runs(bids_dir, label, filters, space, t1w))
         for label in discovery.list_participants(bids_dir, arguments.participant_label)
     }
-    lack = "no preprocessed BOLD run" + (" that matches the filters" if filters else "")
+    lack = "no BOLD run" + (" that matches the filters" if filters else "")
     if not any(found.values()):
-        hint = (
-            "" if filters else "; f2s reads *_desc-preproc_bold.nii[.gz], as fMRIPrep writes them"
-        )
+        hint = "" if filters else "; f2s reads sub-*/[ses-*/]func/*_bold.nii[.gz]"
         raise InputError(f"has {lack}{hint}", bids_dir)
     for label in (label for label, runs in found.items() if not runs):
         absence = InputError(f"has {lack}", bids_dir / f"sub-{label}")

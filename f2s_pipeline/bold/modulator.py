@@ -32,7 +32,9 @@ class Signals:
     noise_voxels: np.ndarray  # a sample of white matter and CSF, for CompCor
 
 
-def extract_signals(bold: Series, atlas: Atlas, mask: Volume | None = None, warp: "Warp | None" = None) -> Signals:
+def extract_signals(
+    bold: Series, atlas: Atlas, mask: Volume | None = None, warp: "Warp | None" = None
+) -> Signals:
     """Average the finite voxels inside `mask`; with no mask, those that are ever non-zero.
 
     A run that is not in the template's space needs the `warp` that leads there.

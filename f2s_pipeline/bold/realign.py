@@ -72,7 +72,8 @@ class RealignedBold:
 
     def stream(self, voxels: np.ndarray) -> Iterator[np.ndarray]:
         where = np.unravel_index(voxels, self.shape, "F")
-        weights, points = self._realignment.weights[:, *where], np.transpose(where)
+        weights = np.array([weight[where] for weight in self._realignment.weights])
+        points = np.transpose(where)
         readers = (echo.volumes() for echo in self._echoes)
         for transform, *echoes in zip(self._realignment.transforms, *readers, strict=True):
             values = [undo_motion(Volume(data, self.affine), transform, points) for data in echoes]

@@ -10,7 +10,7 @@ from f2s_pipeline.io.files import Metadata, read_json, write_atomically, write_j
 
 DESCRIPTION = "dataset_description.json"
 BIDS_VERSION = "1.11.0"
-SOURCE = "preprocessed"
+SOURCE = "source"
 
 _README = """\
 # Structural connectomes predicted by f2s

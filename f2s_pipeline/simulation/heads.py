@@ -46,5 +46,7 @@ class Head:
         grid = template.brain.affine @ from_matvec(np.eye(3), np.full(3, -_PAD))
         points = self.warp(apply_affine(affine, np.indices(shape).reshape(3, -1).T))
         voxels = apply_affine(np.linalg.inv(grid), points).T
-        values = ndimage.map_coordinates(volumes.smooth(Volume(head, grid), 1).data, voxels, order=1)
+        values = ndimage.map_coordinates(
+            volumes.smooth(Volume(head, grid), 1).data, voxels, order=1
+        )
         return Volume(values.reshape(shape), affine)

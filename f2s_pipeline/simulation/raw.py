@@ -53,7 +53,9 @@ def simulate_run(
     motion = np.cumsum(random.normal(size=(volumes, 6)) * np.repeat([0.1, 0.002], 3), axis=0)
 
     moved = np.empty((*shape, volumes), np.float32)
-    for index, (signal, (shift, turn)) in enumerate(zip(series, motion.reshape(-1, 2, 3), strict=True)):
+    for index, (signal, (shift, turn)) in enumerate(
+        zip(series, motion.reshape(-1, 2, 3), strict=True)
+    ):
         gain = 1 + 0.01 * np.r_[0, signal][labels] + 0.2 * (index < DUMMY_SCANS)
         turned = Rotation.from_euler("xyz", turn).as_matrix()
         transform = about(nib.affines.apply_affine(affine, centre), turned, shift)

@@ -2,6 +2,19 @@
 
 from f2s_workflows.interfaces.bold import Denoise, ExtractSeries
 from f2s_workflows.interfaces.model import PredictConnectome
-from f2s_workflows.interfaces.sink import DerivativesSink
+from f2s_workflows.interfaces.raw import ExtractRawSeries, GatherConfounds, Realign
+from f2s_workflows.interfaces.registration import RegisterScan, RegisterT1w
+from f2s_workflows.interfaces.sink import DerivativesSink, FileSink
 
-__all__ = ["Denoise", "DerivativesSink", "ExtractSeries", "PredictConnectome"]
+__all__ = [
+    "Denoise",
+    "DerivativesSink",
+    "ExtractRawSeries",
+    "ExtractSeries",
+    "FileSink",
+    "GatherConfounds",
+    "PredictConnectome",
+    "Realign",
+    "RegisterScan",
+    "RegisterT1w",
+]

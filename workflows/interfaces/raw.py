@@ -108,7 +108,7 @@ class GatherConfounds(SimpleInterface):
         )
         units = {name: {"Units": unit} for name, unit in raw_confounds.UNITS.items()}
         files = write_numbers(
-            Path(runtime.cwd, f"{naming.prefix(Path(inputs.bold), None)}_{naming.CONFOUNDS}"),
+            Path(runtime.cwd, naming.confounds(Path(inputs.bold))),
             Numbers(np.column_stack(list(columns.values())), tuple(columns)),
             units | read_json(naming.sidecar(from_image)) | results.SOFTWARE,
             digits=10,

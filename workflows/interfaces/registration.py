@@ -60,7 +60,7 @@ class RegisterScan(SimpleInterface):
             found = routes.register_scan(reference, t1w and routes.Registration.load(Path(t1w)))
         labels = found.warp.pull(atlas.labels, reference.data.shape, reference.affine)
 
-        path = Path(runtime.cwd, f"{naming.prefix(source, atlas.name)}_{naming.LABELS}")
+        path = Path(runtime.cwd, naming.labels(source, atlas.name))
         about = {
             "Description": f"{atlas.name} on the scan's own grid, after motion correction.",
             "Registration": {

@@ -11,34 +11,59 @@ from f2s_pipeline.io.files import read_json, write_atomically, write_json
 from f2s_workflows.interfaces.base import Inputs, Outputs
 
 
-class _SinkInputs(Inputs):
-    bold = File(mandatory=True, desc="the run, whose entities give the folder")
+class _Destination(Inputs):
+    source = File(mandatory=True, desc="the scan, whose entities give the folder")
     output_dir = Directory(mandatory=True)
+    metadata = traits.Dict(usedefault=True, desc="added to every sidecar")
+
+
+class _FileInputs(_Destination):
+    files = traits.List(File(exists=True), mandatory=True)
+
+
+class FileSink(SimpleInterface):
+    """Put files beside a scan's other results. Those that are already right are left untouched."""
+
+    input_spec, output_spec = _FileInputs, Outputs
+    _always_run = True  # the cache cannot know what became of the output folder
+
+    def _run_interface(self, runtime: Any) -> Any:
+        self._results["files"] = _deliver(self.inputs.files, self.inputs)
+        return runtime
+
+
+class _RunInputs(_Destination):
     coverage_files = traits.List(File(exists=True), usedefault=True)
     series_files = traits.List(File(exists=True), usedefault=True)
     prediction_files = traits.List(File(exists=True), usedefault=True)
-    metadata = traits.Dict(usedefault=True, desc="added to every sidecar")
 
 
 class DerivativesSink(SimpleInterface):
     """Make these files a run's results. Those that are already right are left untouched."""
 
-    input_spec, output_spec = _SinkInputs, Outputs
-    _always_run = True  # the cache cannot know what became of the output folder
+    input_spec, output_spec = _RunInputs, Outputs
+    _always_run = True
 
     def _run_interface(self, runtime: Any) -> Any:
-        inputs, bold = self.inputs, Path(self.inputs.bold)
-        folder = Path(inputs.output_dir) / naming.folder(bold)
-        metadata = {"Sources": [bold.name]} | inputs.metadata
-        written = [
-            write_json(folder / file.name, read_json(file) | metadata)
-            if file.suffix == ".json"
-            else write_atomically(folder / file.name, file.read_bytes())
-            for file in map(
-                Path, [*inputs.coverage_files, *inputs.series_files, *inputs.prediction_files]
-            )
-        ]
-        for surplus in set(naming.existing(folder, naming.prefix(bold, AAL90))) - set(written):
+        inputs = self.inputs
+        files = [*inputs.coverage_files, *inputs.series_files, *inputs.prediction_files]
+        written, start = _deliver(files, inputs), naming.prefix(Path(inputs.source), AAL90)
+        for surplus in set(naming.existing(_folder(inputs), start)) - set(written):
             surplus.unlink()
         self._results["files"] = written
         return runtime
+
+
+def _folder(destination: _Destination) -> Path:
+    return Path(destination.output_dir) / naming.folder(Path(destination.source))
+
+
+def _deliver(files: list[str], destination: _Destination) -> list[Path]:
+    folder = _folder(destination)
+    metadata = {"Sources": [Path(destination.source).name]} | destination.metadata
+    return [
+        write_json(folder / file.name, read_json(file) | metadata)
+        if file.suffix == ".json"
+        else write_atomically(folder / file.name, file.read_bytes())
+        for file in map(Path, files)
+    ]
