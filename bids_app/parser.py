@@ -140,7 +140,7 @@ def _add_training_options(parser: ArgumentParser) -> None:
         help="the atlas's name; AAL90 also names unnamed regions",
     )
     add("--init", type=_path, metavar="MODEL", help="a model to adapt to these people")
-    add("--epochs", type=_whole(1), metavar="N", help="the most epochs (default: the preset's)")
+    add("--epochs", type=_whole(0), metavar="N", help="the most epochs (default: the preset's)")
     _add_device_and_seed(parser)
 
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
-from f2s_pipeline.model.tensors import Fitted
+from f2s_pipeline.model.tensors import TINY, Fitted
 
 LIMIT = 4.0  # scores beyond it would extrapolate the tails
+_STEADY = 0.25  # of the mean spread
 _SKEWS = (0.01, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3, 0.45, 0.6)
 _SKEW_COST = 1.0  # in people's worth of variance, so that small cohorts keep light tails
 
@@ -34,8 +35,9 @@ class Marginals(Fitted):
         return roots.clamp_min(0).pow(3) * (scores > self.absent_below)
 
     def in_scores(self, root_shift: Tensor) -> Tensor:
-        """A shift in square-root shares, as a shift in scores."""
-        return (root_shift / self.root_std.clamp_min(1e-9)).clamp(-LIMIT, LIMIT)
+        """A shift in square-root shares, as one in scores. Edges that barely vary barely move."""
+        variance = self.root_std.square() + (_STEADY * self.root_std.mean()).square() + TINY
+        return (root_shift * self.root_std / variance).clamp(-LIMIT, LIMIT)
 
 
 def fit_marginals(shares: Tensor) -> Marginals:

@@ -153,7 +153,7 @@ class AnchoredModel(Model):
             mismatches[text] = float(reference.largest_distance / distance) ** 2
         trust, warnings = self._fall_back(mismatches)
         shift = trust * reference.shrinkage * self.anchor(fc)
-        condition = self.generator.condition(shift, trust * tangent)
+        condition = self.generator.condition(shift, tangent)
         if weight := trust * self.card.network_weight:
             correction = self.generator.departure(self.generator.first_estimate(condition))
             shift = shift + weight * marginals.root_std * correction

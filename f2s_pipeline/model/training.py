@@ -24,7 +24,7 @@ from f2s_pipeline.model.network.adversarial import Examples, Trainer
 from f2s_pipeline.model.network.anchored import AnchoredGenerator
 from f2s_pipeline.model.network.generator import Generator
 from f2s_pipeline.model.network.paper import PaperGenerator
-from f2s_pipeline.model.network.prior import fit_scores
+from f2s_pipeline.model.network.prior import fit_prior, fit_scores
 from f2s_pipeline.model.network.spread import fit_spread
 from f2s_pipeline.model.presets import PRESETS
 from f2s_pipeline.model.storage import load_model
@@ -83,7 +83,9 @@ class _Training:
             others, shift = fit_marginals(self.shares[~out]), fit.shift[out]
             self.held_out.add(out, others, shift, expected_shares(others, shift, explained))
 
-        scores, prior = fit_scores(self.shares, marginals.in_scores(fit.shift), ~watched)
+        anchor_scores = marginals.in_scores(fit.shift)
+        scores = fit_scores(self.shares, anchor_scores)
+        prior = fit_prior((scores - anchor_scores)[~watched])
         generator = AnchoredGenerator(marginals, prior, self.preset)
         condition = generator.condition(fit.shift, fit.anchor.tangent(fit.fc))
         examples = Examples(generator.encode(scores, condition), self.shares, condition)

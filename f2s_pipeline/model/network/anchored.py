@@ -2,80 +2,84 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize, silu
 
 from f2s_pipeline.model.marginals import Marginals
-from f2s_pipeline.model.network.diffusion import NOISE_STD, symmetric_noise
+from f2s_pipeline.model.network.diffusion import NOISE_STD, STEPS, symmetric_noise
 from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.layers import RegionEncoder
 from f2s_pipeline.model.network.prior import GaussianPrior
 from f2s_pipeline.model.presets import Preset
 from f2s_pipeline.model.tensors import to_edges, to_matrix, to_shares
 
-NODE_FEATURES = 4
-_EDGE_WIDTH, _GRAM_RANK = 8, 8
+_NODE_FEATURES, _GRAM_RANK = 6, 8
+_TERMS, _TRAITS, _GATE_WIDTH = 9, 4, 16
 
 
 class AnchoredGenerator(Generator):
     """A₀ is each edge's normal score less the anchor's, in the prior's units.
 
-    The network learns only what a Gaussian prior's exact denoiser gets wrong, so it starts from a
-    working sampler, and a small cohort cannot make it worse than one.
+    The network learns only what the Gaussian prior's denoiser gets wrong. So it starts from a
+    working sampler, and early stopping keeps a small cohort from making it worse than one.
     """
 
     spread: Tensor  # (edges,), a factor on the departures that are decoded
 
     def __init__(self, marginals: Marginals, prior: GaussianPrior, preset: Preset) -> None:
-        regions = len(to_matrix(marginals.mean))
+        regions = len(prior.patterns)
         super().__init__(regions)
         self.marginals, self.prior = marginals, prior
         self.register_buffer("spread", torch.ones(self.edge_count))
-        self.encoder = RegionEncoder(regions, NODE_FEATURES + 2, preset.width, preset.heads)
+        self.encoder = RegionEncoder(regions, _NODE_FEATURES, preset.width, preset.heads)
         self.to_ends = nn.Linear(preset.width, 2 * _GRAM_RANK + 1)
-        self.edge_network = nn.Sequential(
-            nn.Linear(8, _EDGE_WIDTH), nn.SiLU(), nn.Linear(_EDGE_WIDTH, 1)
-        )
-        self.gains = nn.Parameter(torch.zeros(len(self.schedule.retained), 3))
+        self.from_traits = nn.Linear(_TRAITS, _GATE_WIDTH)
+        self.to_gates = nn.Parameter(torch.zeros(STEPS + 1, _TERMS, _GATE_WIDTH))
 
     def condition(self, shift: Tensor, tangent: Tensor) -> Condition:
         """From the anchor's shift in square-root shares, and tangent-space connectivity."""
-        regions = tangent.shape[-1]
-        edges = torch.stack([self.marginals.in_scores(shift), to_edges(tangent) * regions**0.5], -1)
-        nodes = torch.cat([self._pool(edges[..., 0]), self._pool(edges[..., 1])], -1)
-        return Condition(nodes, edges)
+        coupling = normalize(to_edges(tangent), dim=1) * self.edge_count**0.5
+        edges = self.marginals.in_scores(shift), coupling
+        nodes = torch.cat([self._pool(to_matrix(feature)) for feature in edges], -1)
+        return Condition(nodes, torch.stack(edges, 1))
 
     def encode(self, scores: Tensor, condition: Condition) -> Tensor:
-        return (scores - condition.edges[..., 0]) / self.prior.unit * NOISE_STD
+        return (scores - condition.edges[:, 0]) / self.prior.unit * NOISE_STD
 
     def departure(self, clean: Tensor) -> Tensor:
         """A₀ in normal scores."""
         return clean * self.prior.unit / NOISE_STD
 
     def decode(self, clean: Tensor, condition: Condition) -> Tensor:
-        scores = condition.edges[..., 0] + self.spread * self.departure(clean)
+        scores = condition.edges[:, 0] + self.spread * self.departure(clean)
         return to_shares(self.marginals.weights(scores))
 
     def forward(self, noisy: Tensor, condition: Condition, step: Tensor) -> Tensor:
-        retained = self.schedule.retained[step, None]
+        retained, marginals = self.schedule.retained[step, None], self.marginals
         gaussian = self.prior.denoise(noisy / NOISE_STD, retained)
         unexplained = noisy / NOISE_STD - retained.sqrt() * gaussian
-        marginals, shift = self.marginals, condition.edges[..., 0]
-        roots = marginals.root_mean + marginals.root_std * (shift + gaussian * self.prior.unit)
-        graph = to_matrix(roots / marginals.root_mean.max())
-        nodes = torch.cat([condition.nodes, self._pool(unexplained)], -1)
+        scores = condition.edges[:, 0] + gaussian * self.prior.unit
+        graph = to_matrix(
+            (marginals.root_mean + marginals.root_std * scores) / marginals.root_mean.max()
+        )
+
+        residue = to_matrix(unexplained)
+        nodes = torch.cat([condition.nodes, self._pool(residue)], -1)
         left, right, own = self.to_ends(self.encoder(nodes, graph, step)).split(_GRAM_RANK, -1)
-        gram = left @ right.mT / _GRAM_RANK
-        ends = torch.stack([to_edges(gram + gram.mT), to_edges(own + own.mT)], -1)
-        context = (
+        nearby = normalize(to_matrix(marginals.mean), dim=1) @ residue
+        from_regions = (left @ right.mT / _GRAM_RANK, own.expand_as(graph), nearby)
+        terms = [to_edges(term + term.mT) for term in from_regions]
+        shift, coupling = condition.edges.unbind(1)
+        terms += [
             gaussian,
-            retained.sqrt(),
-            marginals.root_mean / marginals.root_mean.max(),
-            marginals.absent_below.clamp(-3, 3) / 3,
-        )
-        features = torch.cat(
-            [ends, condition.edges, torch.stack(torch.broadcast_tensors(*context), -1)], -1
-        )
-        terms = torch.cat([ends, self.edge_network(features)], -1)
-        correction = (terms @ self.gains[step, :, None])[..., 0]
+            unexplained,
+            scores.square() - 1,
+            shift,
+            coupling,
+            coupling.square() - 1,
+        ]
+        # Each edge weighs the terms by what kind of edge it is, and by the step.
+        gates = self.to_gates[step] @ silu(self.from_traits(self._traits())).T
+        correction = (gates * torch.stack(terms, 1)).sum(1) / _GATE_WIDTH**0.5
         return NOISE_STD * (gaussian + (1 - retained).sqrt() * correction)
 
     def step_back(
@@ -86,10 +90,19 @@ class AnchoredGenerator(Generator):
         clean = estimate + NOISE_STD * doubt
         return self.schedule.posterior(clean, noisy, step, symmetric_noise(noisy, random))
 
-    def _pool(self, edges: Tensor) -> Tensor:
-        """Each region's plain and strength-weighted sum of its edges: (people, regions, 2)."""
-        strength = to_matrix(self.marginals.root_mean)
-        weights = nn.functional.normalize(
-            torch.stack([torch.ones_like(strength), strength], -1), dim=1
+    def _traits(self) -> Tensor:
+        """Each edge's strength, sparsity, variability and unit, standardised: (edges, traits)."""
+        marginals = self.marginals
+        variability = marginals.root_std / (marginals.root_mean + marginals.root_mean.mean() / 10)
+        sparsity = marginals.absent_below.clamp(-3, 3)
+        traits = torch.stack(
+            [marginals.root_mean.sqrt(), sparsity, variability, self.prior.unit], 1
         )
-        return torch.einsum("bij,ijk->bik", to_matrix(edges), weights)
+        return (traits - traits.mean(0)) / (traits.std(0) + 1e-6)
+
+    def _pool(self, matrices: Tensor) -> Tensor:
+        """Each region's plain and strength-weighted sum of its edges: (people, regions, 2)."""
+        weights = normalize(to_matrix(self.marginals.root_mean), dim=1)
+        return torch.stack(
+            [matrices.sum(-1) / len(weights) ** 0.5, (matrices * weights).sum(-1)], -1
+        )

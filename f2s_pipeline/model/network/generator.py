@@ -15,7 +15,7 @@ class Condition(NamedTuple):
     """What the generator is told of each person."""
 
     nodes: Tensor  # (people, regions, features)
-    edges: Tensor  # (people, edges, features)
+    edges: Tensor  # (people, features, edges)
 
     def take(self, people: Tensor) -> "Condition":
         return Condition(self.nodes[people], self.edges[people])

@@ -3,7 +3,7 @@
 Edges vary together in two ways. A few factors move the whole brain. Beyond those, edges that share
 a region or join neighbouring ones vary alike: in a basis of patterns over regions, each pair of
 patterns has its own variance. That part is estimated from every row of every person, so unlike a
-long list of factors it does not remember anyone.
+long list of factors it does not make samples resemble the training people.
 """
 
 import torch
@@ -12,8 +12,9 @@ from torch import Tensor
 from f2s_pipeline.model.marginals import normal_scores
 from f2s_pipeline.model.tensors import Fitted, to_edges, to_matrix
 
-MOST_FACTORS, PEOPLE_PER_FACTOR = 4, 12
-ROUNDS, KEEP = 12, 0.5  # of drawing the zeros' order, and the share of each round's that is kept
+_MOST_FACTORS, _PEOPLE_PER_FACTOR = 4, 12
+_PRIOR_PEOPLE = 2  # the weight with which each variance is drawn toward the mean of its kind
+_ROUNDS = 12
 
 
 class GaussianPrior(Fitted):
@@ -34,63 +35,65 @@ class GaussianPrior(Fitted):
         return (1 - retained).sqrt() * self._filter(noise, retained, 0.5)
 
     def _filter(self, edges: Tensor, retained: Tensor, power: float) -> Tensor:
-        """Scale each component by a power of its variance when clean over that when noisy."""
+        """Scale each component by a power of its variance when clean over that when noisy.
+
+        This is exact but for the matrix's diagonal, which is taken to be zero.
+        """
 
         def gain(variance: Tensor, retained: Tensor) -> Tensor:
             return (variance / (retained * variance + 1 - retained)) ** power
 
         along, basis = edges @ self.factors.T, self.patterns
         spectrum = basis.T @ to_matrix(edges - along @ self.factors) @ basis
-        rest = to_edges(
-            basis @ (spectrum * gain(self.pattern_variances, retained[..., None])) @ basis.T
-        )
+        spectrum = spectrum * gain(self.pattern_variances, retained[..., None])
+        rest = to_edges(basis @ spectrum @ basis.T)
         along = along * gain(self.factor_variances, retained) - rest @ self.factors.T
         return rest + along @ self.factors
 
 
 def fit_prior(departures: Tensor) -> GaussianPrior:
-    people, variance = len(departures), departures.square().mean(0).clamp_min(0.02)
-    count = max(1, min(MOST_FACTORS, people // PEOPLE_PER_FACTOR))
+    people = len(departures)
+
+    def pooled(variances: Tensor) -> Tensor:
+        return variances.lerp(variances.mean(), _PRIOR_PEOPLE / (people + _PRIOR_PEOPLE))
+
+    count = max(1, min(_MOST_FACTORS, people // _PEOPLE_PER_FACTOR))
     power, mixtures = torch.linalg.eigh(departures @ departures.T / people)
     factors = torch.nn.functional.normalize(mixtures[:, -count:].T @ departures)
     factor_variances = (power[-count:] - power[:-count].mean()).clamp_min(1)
 
     rest = to_matrix(departures - departures @ factors.T @ factors)
-    rows = rest.flatten(0, 1)
-    patterns = torch.linalg.eigh(rows.T @ rows).eigenvectors
-    pattern_variances = (patterns.T @ rest @ patterns).square().sum(0) / (people - count)
-    pattern_variances.diagonal().div_(2)  # these are not repeated across the diagonal
+    patterns = torch.linalg.eigh(rest.flatten(0, 1).T @ rest.flatten(0, 1)).eigenvectors
+    variances = (patterns.T @ rest @ patterns).square().sum(0) / (people - count)
+    variances.diagonal().div_(2)  # symmetry doubles these
+    variances = pooled(variances).clamp_min(1e-3)
 
-    squares = patterns.square()
-    crossed = torch.stack(
-        [((both := patterns * row) @ pattern_variances * both).sum(1) for row in patterns]
-    )
-    modelled = (
-        to_edges(squares @ pattern_variances @ squares.T + crossed)
-        + factor_variances @ factors.square()
-    )
+    # The unit gives each edge back the variance that it really has.
+    squares, products = patterns.square(), (patterns * row for row in patterns)
+    crossed = torch.stack([(product @ variances * product).sum(1) for product in products])
+    modelled = to_edges(squares @ variances @ squares.T + crossed)
+    modelled += factor_variances @ factors.square()
     return GaussianPrior(
-        unit=(variance / modelled.clamp_min(1e-6)).sqrt(),
+        unit=(pooled(departures.square().mean(0)) / modelled).sqrt(),
         factors=factors,
         factor_variances=factor_variances,
         patterns=patterns,
-        pattern_variances=pattern_variances.clamp_min(1e-3),
+        pattern_variances=variances,
     )
 
 
-def fit_scores(shares: Tensor, shift: Tensor, seen: Tensor) -> tuple[Tensor, GaussianPrior]:
-    """Everyone's normal scores, and the prior that the `seen` people's departures follow.
+def fit_scores(shares: Tensor, shift: Tensor) -> Tensor:
+    """Everyone's normal scores, given their anchor's `shift`.
 
     A zero says only that a score is low. Ordering an edge's zeros at random would hide that sparse
-    people are sparse throughout, so they are ordered by draws from the prior, which is refitted.
+    people are sparse throughout. So the scores are half erased, drawn again from a prior that is
+    fitted to them, and the zeros put in the order of that draw.
     """
-    guess, retained = torch.randn(shares.shape), torch.full((len(shares), 1), KEEP)
-    for _ in range(ROUNDS if (shares == 0).any() else 1):
-        scores = normal_scores(shares, guess)
-        prior = fit_prior((scores - shift)[seen])
-        noisy = KEEP**0.5 * (scores - shift) / prior.unit + (1 - KEEP) ** 0.5 * torch.randn(
-            shares.shape
-        )
-        draw = prior.denoise(noisy, retained) + prior.doubt(retained, torch.default_generator)
-        guess = shift + prior.unit * draw
-    return scores, prior
+    scores = normal_scores(shares, torch.randn(shares.shape))
+    half = torch.full((len(shares), 1), 0.5)
+    for _ in range(_ROUNDS if (shares == 0).any() else 0):
+        prior = fit_prior(scores - shift)
+        noisy = half.sqrt() * ((scores - shift) / prior.unit + torch.randn(shares.shape))
+        draw = prior.denoise(noisy, half) + prior.doubt(half, torch.default_generator)
+        scores = normal_scores(shares, shift + prior.unit * draw)
+    return scores
