@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from f2s_bids_app.discovery import Refusal, companion, require_in_place
 from f2s_bids_app.indexing import IMAGES, Index, identity, inherited, is_raw, require_fetched
-from f2s_bids_app.raw_runs import Anatomy
+from f2s_bids_app.raw_runs import NO_T1W, Anatomy
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import SPACES
 from f2s_pipeline.errors import InputError
@@ -16,6 +16,11 @@ from f2s_pipeline.io.files import Metadata, read_json
 
 _JOINED = ("acq", "dir", "run", "part")  # raw runs that differ only in these are one scan
 _VERSIONS = ("space", "cohort", "res", "desc", "part")
+_OWN_SPACES = ("ACPC", "T1w", None)
+_MIXED = (
+    "runs of different phase directions were joined, though each is distorted in its own way; "
+    "prefer QSIPrep's output, or choose one with --bids-filter-file"
+)
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,15 @@ class Diffusion:
     bvals: list[Path]
     mask: Path | None
     t1w: Path | None
-    warnings: list[str] = field(default_factory=list)
+    mixed_phases: bool = False
 
     @property
-    def source(self) -> Path:
-        return self.images[0]
+    def in_template(self) -> bool:
+        return _space(self.images[0]) in SPACES
+
+    @property
+    def warnings(self) -> list[str]:
+        return [NO_T1W] * (not self.t1w and not self.in_template) + [_MIXED] * self.mixed_phases
 
     @property
     def name(self) -> str:
@@ -49,10 +58,7 @@ class _PreprocessedAnatomy(Anatomy):
     def images(self) -> list[Path]:
         index = Index(self.bids_dir, self.participant, "anat")
         found = index.magnitudes("T1w", (self.filters or {}) | {"desc": "preproc"})
-        return [path for path in found if naming.entities(path).get("space") in _OWN_SPACES]
-
-
-_OWN_SPACES = ("ACPC", "T1w", None)
+        return [path for path in found if _space(path) in _OWN_SPACES]
 
 
 def find_diffusion(
@@ -92,13 +98,12 @@ def _raw(images: list[Path], anatomy: Anatomy) -> Diffusion:
     # A run of b0s alone is there to measure distortion, and would blur the others' b0.
     runs = [image for image in images if has_weighted_volumes(table(image, ".bval"))] or images
     bvecs, bvals = ([table(image, kind) for image in runs] for kind in (".bvec", ".bval"))
-    warnings = []
-    if len({_phase_direction(image, anatomy.bids_dir) for image in runs}) > 1:
-        warnings.append(
-            "runs of different phase directions were joined, though each is distorted in its own "
-            "way; prefer QSIPrep's output, or choose one with --bids-filter-file"
-        )
-    return Diffusion(runs, bvecs, bvals, None, anatomy.t1w_for(runs[0]), warnings)
+    mixed = len({_phase_direction(image, anatomy.bids_dir) for image in runs}) > 1
+    return Diffusion(runs, bvecs, bvals, None, anatomy.t1w_for(runs[0]), mixed)
+
+
+def _space(image: Path) -> str | None:
+    return naming.entities(image).get("space")
 
 
 def _phase_direction(image: Path, bids_dir: Path) -> str:
@@ -112,10 +117,10 @@ def _derived(versions: list[Path], masks: list[Path], anatomy: Anatomy) -> Diffu
     plain = [path for path in versions if naming.entities(path).get("desc", "preproc") == "preproc"]
     if not plain:
         raise InputError("this scan has no desc-preproc image", versions[0])
-    image = min(plain, key=lambda path: naming.entities(path).get("space") not in _OWN_SPACES)
+    image = min(plain, key=lambda path: _space(path) not in _OWN_SPACES)
     table, bvec, bval = (image.with_name(naming.stem(image) + e) for e in (".b", ".bvec", ".bval"))
     mask = companion(image, masks, ("desc", "part"))
-    t1w = None if naming.entities(image).get("space") in SPACES else anatomy.t1w_for(image)
+    t1w = None if _space(image) in SPACES else anatomy.t1w_for(image)
     # QSIPrep's bvec lacks BIDS's flip of x, by its own account. Its .b has no such doubt.
     if table.exists() or table.is_symlink():
         return Diffusion([image], [table], [], mask, t1w)

@@ -25,7 +25,7 @@ from f2s_pipeline.atlas.packaged import SPACES
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io.files import Metadata, read_json
 
-_QUERIES = ("bold", "t1w")
+_QUERIES = ("bold", "dwi", "t1w")
 _GRID = ("space", "cohort", "res")
 _NOT_THE_RUN = (*_GRID, "desc", "echo", "part")
 
@@ -103,8 +103,8 @@ def find_runs(
 
     def preprocessed(candidates: list[Path]) -> Run:
         bold = _choose(candidates, [space] if space else SPACES)
-        mask = _companion(bold, masks, ("desc", "label", "part"))
-        confounds = _companion(bold, tables, _NOT_THE_RUN)
+        mask = companion(bold, masks, ("desc", "label", "part"))
+        confounds = companion(bold, tables, _NOT_THE_RUN)
         require_fetched([bold, mask, confounds])
         return Run(bold, mask, confounds, repetition_time(bold, bids_dir))
 
@@ -116,11 +116,15 @@ def find_runs(
         try:
             in_template = any(naming.entities(path).get("space") in SPACES for path in derived)
             run = raw_run(raw, anatomy) if raw and not in_template else preprocessed(derived)
-            if run.bold.parent != bids_dir / (folder := naming.folder(run.bold)):
-                raise InputError(f"is not in {folder}, where its name puts it", run.bold)
+            require_in_place(run.bold, bids_dir)
             yield run
         except InputError as error:
             yield Refusal(error)
+
+
+def require_in_place(image: Path, bids_dir: Path) -> None:
+    if image.parent != bids_dir / (folder := naming.folder(image)):
+        raise InputError(f"is not in {folder}, where its name puts it", image)
 
 
 def _choose(versions: list[Path], spaces: Sequence[str]) -> Path:
@@ -150,10 +154,10 @@ def _choose(versions: list[Path], spaces: Sequence[str]) -> Path:
     )
 
 
-def _companion(bold: Path, candidates: list[Path], ignored: Sequence[str]) -> Path | None:
+def companion(image: Path, candidates: list[Path], ignored: Sequence[str]) -> Path | None:
     """The file with the run's entities; failing that, with all but its resolution."""
     for loose in (ignored, (*ignored, "res")):
         for path in sorted(candidates, reverse=True):  # _timeseries before the older _regressors
-            if identity(path, loose) == identity(bold, loose):
+            if identity(path, loose) == identity(image, loose):
                 return path
     return None

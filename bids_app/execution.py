@@ -6,16 +6,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from f2s_bids_app.diffusion_runs import Diffusion
 from f2s_bids_app.discovery import Run
-from f2s_bids_app.raw_runs import RawRun
+from f2s_bids_app.indexing import is_raw
+from f2s_bids_app.raw_runs import NO_T1W, RawRun
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import AAL90
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.io.dataset import retire, source_uri
+from f2s_pipeline.io.dataset import DIFFUSION, retire, source_uri
 from f2s_pipeline.io.files import write_atomically
 from f2s_workflows.builders import init_run_wf
+from f2s_workflows.dwi_builders import (
+    add_connectome_sink,
+    init_raw_tractography_wf,
+    init_tractography_wf,
+)
 from f2s_workflows.interfaces import (
+    ConnectomeSink,
     DerivativesSink,
     ExtractRawSeries,
     GatherConfounds,
@@ -33,6 +42,7 @@ from nipype import Node, Workflow  # isort: skip (f2s_workflows first turns its 
 log = logging.getLogger("f2s")
 _RUNS_PER_GRAPH = 64  # Nipype's time to build a graph grows faster than the graph
 _BEFORE_LABELS = (RegisterT1w, Realign, RegisterScan)
+Job = Run | RawRun | Diffusion
 
 
 class Execution:
@@ -41,13 +51,14 @@ class Execution:
     ) -> None:
         self.settings, self.bids_dir = settings, bids_dir
         self.output_dir, self.work_dir = output_dir, work_dir
-        self.served: dict[str, list[Run | RawRun]] = {}  # by each workflow, by its name
+        self.served: dict[str, list[Job]] = {}  # by each workflow, by its name
         self.done = 0
 
-    def run(self, runs: Sequence[Run | RawRun], processes: int) -> int:
+    def run(self, runs: Sequence[Job], processes: int) -> int:
         """Return how many of the runs were finished."""
         logging.getLogger("nipype.workflow").setLevel(logging.ERROR)
-        plugin = LocalPlugin(processes, self._report, self._load_model)
+        predicts = not all(isinstance(run, Diffusion) for run in runs)
+        plugin = LocalPlugin(processes, self._report, self._load_model if predicts else None)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
             workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
             workflow.config["execution"] = {"create_report": False}
@@ -56,12 +67,9 @@ class Execution:
             workflow.run(plugin)
         return self.done
 
-    def _add(self, run: Run | RawRun, workflow: Workflow) -> None:
-        name, inputs = _node_name(naming.prefix(run.bold, None)), asdict(run)
-        self.served[name] = [run]
-        sources = [source_uri(path, self.bids_dir) for path in run.files]
-        build = init_raw_run_wf if isinstance(run, RawRun) else init_run_wf
-        run_wf, t1w = build(self.settings, self.output_dir, name, sources), inputs.pop("t1w", None)
+    def _add(self, run: Job, workflow: Workflow) -> None:
+        run_wf, inputs = self._dwi_wf(run) if isinstance(run, Diffusion) else self._bold_wf(run)
+        self.served[run_wf.name], t1w = [run], inputs.pop("t1w", None)
         given = {field: value for field, value in inputs.items() if value is not None}
         run_wf.get_node("inputnode").inputs.trait_set(**given)
         workflow.add_nodes([run_wf])
@@ -71,6 +79,29 @@ class Execution:
             workflow.connect(
                 anat_wf, "outputnode.registration", run_wf, "inputnode.t1w_registration"
             )
+
+    def _bold_wf(self, run: Run | RawRun) -> tuple[Workflow, dict[str, Any]]:
+        sources = [source_uri(path, self.bids_dir) for path in run.files]
+        build = init_raw_run_wf if isinstance(run, RawRun) else init_run_wf
+        return build(self.settings, self.output_dir, _node_name(_title(run)), sources), asdict(run)
+
+    def _dwi_wf(self, scan: Diffusion) -> tuple[Workflow, dict[str, Any]]:
+        name, files = (
+            _node_name(_title(scan)),
+            {"dwi": scan.images, "bvec": scan.bvecs, "bval": scan.bvals},
+        )
+        inputs: dict[str, Any] = {"prefix": scan.name, "t1w": scan.t1w}
+        if is_raw(scan.images[0]):
+            dwi_wf = init_raw_tractography_wf(self.settings, name)
+            inputs |= files
+        else:
+            dwi_wf = init_tractography_wf(self.settings, name, register=not scan.in_template)
+            inputs |= {field: paths[0] for field, paths in files.items() if paths} | {
+                "mask": scan.mask
+            }
+        sources = [source_uri(path, self.bids_dir, DIFFUSION) for path in scan.files]
+        metadata = {"Sources": sources, "Warnings": scan.warnings}
+        return add_connectome_sink(dwi_wf, self.output_dir, metadata), inputs
 
     def _anat_wf(self, t1w: Path, workflow: Workflow) -> Workflow:
         """One for each T1w, whatever the number of runs that it serves."""
@@ -90,39 +121,47 @@ class Execution:
             if failure:
                 line = self._explain(failure, run, name)
                 if isinstance(node.interface, RegisterT1w):
-                    line = f"{run.bold}: its T1w cannot be used: {line}"
+                    line = f"{run.files[0]}: its T1w cannot be used: {line}"
                 log.error("%s%s", line, retire(self._outdated(run, node), self.output_dir))
-            elif isinstance(node.interface, DerivativesSink):
+            elif isinstance(node.interface, DerivativesSink | ConnectomeSink):
                 self.done += 1
-                if caveat := self._caveat(run):
-                    log.warning("%s: %s", run.bold, caveat)
-                log.info("Done: %s", naming.prefix(run.bold, None))
+                for caveat in self._caveats(run):
+                    log.warning("%s: %s", run.files[0], caveat)
+                log.info("Done: %s", _title(run))
 
-    def _outdated(self, run: Run | RawRun, failed: Node) -> list[Path]:
+    def _outdated(self, run: Job, failed: Node) -> list[Path]:
         """A raw run keeps the labels and the confounds that were made before it failed."""
-        folder, lost = self.output_dir / naming.folder(run.bold), []
+        folder, lost = self.output_dir / naming.folder(run.files[0]), []
+        if isinstance(run, Diffusion):
+            return naming.existing_tractography(folder, Path(run.name), AAL90)
         if isinstance(failed.interface, _BEFORE_LABELS):
             lost.append(folder / naming.labels(run.bold, AAL90))
         if isinstance(failed.interface, (*_BEFORE_LABELS, ExtractRawSeries, GatherConfounds)):
             lost.append(folder / naming.confounds(run.bold))
         return naming.existing(folder, naming.prefix(run.bold, AAL90)) + naming.with_sidecars(lost)
 
-    def _caveat(self, run: Run | RawRun) -> str | None:
+    def _caveats(self, run: Job) -> list[str]:
+        if isinstance(run, Diffusion):
+            return run.warnings
         if isinstance(run, RawRun):
-            return None if run.t1w else "it has no T1w, so the atlas is placed less exactly"
+            return [] if run.t1w else [NO_T1W]
         if run.confounds is None and self.settings.strategy != "none":
-            return "no confounds file has its entities; denoised from the image, without motion"
-        return None
+            return ["no confounds file has its entities; denoised from the image, without motion"]
+        return []
 
-    def _explain(self, failure: str, run: Run | RawRun, name: str) -> str:
+    def _explain(self, failure: str, run: Job, name: str) -> str:
         """One line. Nipype keeps only the text of an interface's exception."""
         if known := re.findall(rf"{InputError.__module__}\.InputError: (.*)", failure):
             return known[-1]
-        line = f"{run.bold}: {failure.strip().splitlines()[-1].strip()}"
+        line = f"{run.files[0]}: {failure.strip().splitlines()[-1].strip()}"
         with suppress(OSError):
             details = write_atomically(self.work_dir / "crashes" / f"{name}.txt", failure.encode())
             line += f" (details in {details})"
         return line
+
+
+def _title(run: Job) -> str:
+    return f"{run.name}_dwi" if isinstance(run, Diffusion) else naming.prefix(run.bold, None)
 
 
 def _node_name(text: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from f2s_pipeline import __version__
 from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
+from f2s_pipeline.dwi.methods import DEFAULT_STREAMLINES, METHODS
 from f2s_pipeline.model.presets import PRESETS
 
 _DESCRIPTION = """\
@@ -16,6 +17,7 @@ As a BIDS App:  f2s BIDS_DIR OUTPUT_DIR participant [options]"""
 _EPILOG = (
     "Exit status: 0 all done; 1 some runs failed and the others finished; 2 nothing could start."
 )
+_NEED_TRACTOGRAPHY = ("dwi_only", "tracking", "streamlines", "save_tractogram")
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
@@ -25,7 +27,11 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         words.insert(0, words.pop(words.index("participant")))
     elif words and words[0] not in _COMMANDS and Path(words[0]).is_dir():
         parser.error("after a folder, f2s expects: BIDS_DIR OUTPUT_DIR participant [options]")
-    return parser.parse_args(words)
+    arguments = parser.parse_args(words)
+    for option in _NEED_TRACTOGRAPHY:
+        if getattr(arguments, option, None) and not arguments.tractography:
+            parser.error(f"--{option.replace('_', '-')} needs --tractography")
+    return arguments
 
 
 def build_parser() -> ArgumentParser:
@@ -72,7 +78,7 @@ def _participant(parser: ArgumentParser) -> None:
         "--bids-filter-file",
         type=_path,
         metavar="JSON",
-        help='pybids filters under "bold" and "t1w"',
+        help='pybids filters under "bold", "dwi" and "t1w"',
     )
 
     parser.add_argument(
@@ -82,9 +88,10 @@ def _participant(parser: ArgumentParser) -> None:
         help=f"{', '.join(STRATEGIES)} (default: the model's recipe, else {DEFAULT_STRATEGY})",
     )
     _add_prediction_options(parser)
+    _add_tractography_options(parser)
     parser.add_argument(
         "--nprocs", type=_whole(1), default=_usable_cpus(), metavar="N",
-        help="runs to read at once (default: the CPUs that this job may use)",
+        help="CPUs to use (default: all that this job may use)",
     )  # fmt: skip
     parser.add_argument(
         "--work-dir", "-w", type=_path, metavar="DIR", help="the cache (default: OUTPUT_DIR/.work)"
@@ -119,7 +126,7 @@ def _evaluate(parser: ArgumentParser) -> None:
 
 
 def _demo(parser: ArgumentParser) -> None:
-    """Write a small simulated dataset and run the pipeline on it, offline."""
+    """Write a small simulated dataset, then track, train and predict on it, offline."""
     parser.add_argument("directory", metavar="DIR", type=_path)
 
 
@@ -166,6 +173,20 @@ def _add_prediction_options(parser: ArgumentParser) -> None:
         help="whole connectomes to draw per run (default: 1)",
     )
     _add_device_and_seed(parser)
+
+
+def _add_tractography_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("empirical connectomes").add_argument
+    add("--tractography", action="store_true", help="also count streamlines in the DWI")
+    add("--dwi-only", action="store_true", help="leave the BOLD runs alone")
+    add("--tracking", choices=METHODS, help="through FODs (the default), or through tensors")
+    add(
+        "--streamlines",
+        type=_whole(1000, 100_000_000),
+        metavar="N",
+        help=f"to keep per scan (default: {DEFAULT_STREAMLINES})",
+    )
+    add("--save-tractogram", action="store_true", help="write the streamlines too, as .tck")
 
 
 def _add_device_and_seed(parser: ArgumentParser) -> None:

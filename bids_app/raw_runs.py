@@ -9,6 +9,7 @@ from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import Metadata, read_json
 
+NO_T1W = "it has no T1w, so the atlas is placed less exactly"
 _LONGEST_ECHO_TIME = 0.5
 
 

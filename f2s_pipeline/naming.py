@@ -12,12 +12,19 @@ LOWER = "stat-p05_desc-lowerSC_relmat.tsv"
 UPPER = "stat-p95_desc-upperSC_relmat.tsv"
 EMPIRICAL = "stat-count_desc-empiricalSC_relmat.tsv"
 LENGTHS = "stat-mean_desc-length_relmat.tsv"
-BRAIN_MASK, TRACTOGRAM = "desc-brain_mask.nii.gz", "tractogram.tck"
+TRACTOGRAM = "tractogram.tck"
 
 PERSON_SCORES, SUMMARY_SCORES = "per_person.tsv", "summary.tsv"
 
 # Connectivity is not in the BIDS specification yet.
-BIDSIGNORE = ("*_relmat.*", "*_timeseries.*", "*_stat-coverage_bold.*", "*.html", "figures")
+BIDSIGNORE = (
+    "*_relmat.*",
+    "*_timeseries.*",
+    "*_stat-coverage_bold.*",
+    "*_tractogram.*",
+    "*.html",
+    "figures",
+)
 
 _EXTENSION = re.compile(r"(\.[A-Za-z]\w*?)?(\.gz)?$")
 _ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
@@ -59,8 +66,8 @@ def prefix(source: Path, atlas: str | None) -> str:
 
 def folder(source: Path) -> Path:
     """Where a run's results go, inside the output dataset."""
-    found = entities(source)
-    return Path(*(f"{key}-{found[key]}" for key in ("sub", "ses") if key in found), "func")
+    found, datatype = entities(source), "dwi" if stem(source).endswith("_dwi") else "func"
+    return Path(*(f"{key}-{found[key]}" for key in ("sub", "ses") if key in found), datatype)
 
 
 def labels(source: Path, atlas: str) -> str:
@@ -69,6 +76,17 @@ def labels(source: Path, atlas: str) -> str:
 
 def confounds(source: Path) -> str:
     return f"{prefix(source, None)}_desc-confounds_timeseries.tsv"
+
+
+def brain_mask(source: Path) -> str:
+    return f"{prefix(source, None)}_desc-brain_mask.nii.gz"
+
+
+def existing_tractography(directory: Path, source: Path, atlas: str) -> list[Path]:
+    """A diffusion scan's results in a folder, with their sidecars."""
+    names = [f"{prefix(source, atlas)}_{ending}" for ending in (EMPIRICAL, LENGTHS, TRACTOGRAM)]
+    names += [labels(source, atlas), brain_mask(source)]
+    return with_sidecars([directory / name for name in names])
 
 
 def existing(directory: Path, start: str, *, predictions_only: bool = False) -> list[Path]:

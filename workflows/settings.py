@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
+from f2s_pipeline.dwi.methods import DEFAULT_STREAMLINES, PROBABILISTIC
 from f2s_pipeline.io.files import checksum
 from f2s_pipeline.model.card import STARTER, ModelCard, read_card
 
@@ -17,6 +18,10 @@ class Settings:
     samples: int = 1
     seed: int = 0
     device: str = "auto"
+    tracking: str = PROBABILISTIC
+    streamlines: int = DEFAULT_STREAMLINES
+    save_tractogram: bool = False
+    threads: int = 1  # for each scan's tractography; they change no result
 
     @cached_property
     def card(self) -> ModelCard:

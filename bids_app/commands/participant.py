@@ -2,15 +2,17 @@
 
 import logging
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from f2s_bids_app import discovery
 from f2s_bids_app.commands import DONE, SOME_FAILED
-from f2s_bids_app.execution import Execution
-from f2s_bids_app.raw_runs import RawRun
+from f2s_bids_app.diffusion_runs import Diffusion, find_diffusion
+from f2s_bids_app.execution import Execution, Job
 from f2s_pipeline.atlas.packaged import SPACES, load_aal90
+from f2s_pipeline.dwi.methods import DEFAULT_STREAMLINES, PROBABILISTIC
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.dataset import describe_dataset
+from f2s_pipeline.io.dataset import DIFFUSION, SOURCE, describe_dataset
 from f2s_pipeline.model.card import STARTER
 from f2s_workflows.settings import Settings
 
@@ -26,20 +28,33 @@ def run(arguments: Namespace) -> int:
         arguments.samples,
         arguments.seed,
         arguments.device,
+        arguments.tracking or PROBABILISTIC,
+        arguments.streamlines or DEFAULT_STREAMLINES,
+        arguments.save_tractogram,
     )
     for folder in (output_dir, work_dir):
         _require_outside(folder, bids_dir)
     _require_usable(settings)
     found = _find(arguments)
-    describe_dataset(output_dir, bids_dir)
+    runs = [one for one in found if not isinstance(one, discovery.Refusal)]
+    scans = sum(isinstance(one, Diffusion) for one in runs)
+    links = [SOURCE] * (len(runs) > scans) + [DIFFUSION] * (scans > 0)
+    describe_dataset(output_dir, bids_dir, links)
 
-    for statement in settings.card.statements():
-        log.info("%s", statement)
-    log.info("Runs: %d. Denoising: %s.", len(found), settings.strategy)
+    if SOURCE in links:
+        for statement in settings.card.statements():
+            log.info("%s", statement)
+        log.info("BOLD runs: %d. Denoising: %s.", len(runs) - scans, settings.strategy)
+    if scans:
+        settings = replace(settings, threads=max(1, arguments.nprocs // scans))
+        log.info(
+            "DWI scans: %d. Streamlines: %d, %s.", scans, settings.streamlines, settings.tracking
+        )
+    elif arguments.tractography:
+        log.warning("there is no DWI to track")
     for refusal in found:
         if isinstance(refusal, discovery.Refusal):
             log.error("%s", refusal.error)
-    runs = [one for one in found if not isinstance(one, discovery.Refusal)]
     done = Execution(settings, bids_dir, output_dir, work_dir).run(runs, arguments.nprocs)
     log.info("%d of %d runs are in %s", done, len(found), output_dir)
     return DONE if done == len(found) else SOME_FAILED
@@ -66,22 +81,28 @@ def _require_usable(settings: Settings) -> None:
         choose_device(settings.device)
 
 
-def _find(arguments: Namespace) -> list[discovery.Run | RawRun | discovery.Refusal]:
+def _find(arguments: Namespace) -> list[Job | discovery.Refusal]:
     bids_dir, space = arguments.bids_dir, arguments.space
     if space and space not in SPACES:
         raise InputError(f"AAL90 does not fit --space {space}; accepted: {', '.join(SPACES)}")
     file = arguments.bids_filter_file
-    filters, t1w = (discovery.read_filters(file, kind) if file else {} for kind in ("bold", "t1w"))
-    chosen = {"session": arguments.session_label, "task": arguments.task}
-    filters |= {entity: labels for entity, labels in chosen.items() if labels}
-    found = {
-        label: list(discovery.find_runs(bids_dir, label, filters, space, t1w))
-        for label in discovery.list_participants(bids_dir, arguments.participant_label)
-    }
-    lack = "no BOLD run" + (" that matches the filters" if filters else "")
+    bold, dwi, t1w = (
+        discovery.read_filters(file, kind) if file else {} for kind in ("bold", "dwi", "t1w")
+    )
+    sessions = {"session": arguments.session_label} if arguments.session_label else {}
+    bold |= sessions | ({"task": arguments.task} if arguments.task else {})
+    found: dict[str, list[Job | discovery.Refusal]] = {}
+    for label in discovery.list_participants(bids_dir, arguments.participant_label):
+        found[label] = []
+        if arguments.tractography:  # first, as it takes longest
+            found[label] += find_diffusion(bids_dir, label, dwi | sessions, t1w)
+        if not arguments.dwi_only:
+            found[label] += discovery.find_runs(bids_dir, label, bold, space, t1w)
+    kinds = ["BOLD"] * (not arguments.dwi_only) + ["DWI"] * arguments.tractography
+    lack = f"no {' or '.join(kinds)} run" + (" that matches the filters" if bold or dwi else "")
     if not any(found.values()):
-        hint = "" if filters else "; f2s reads sub-*/[ses-*/]func/*_bold.nii[.gz]"
-        raise InputError(f"has {lack}{hint}", bids_dir)
+        hint = "; f2s reads func/*_bold.nii[.gz], and with --tractography dwi/*_dwi.nii[.gz]"
+        raise InputError(f"has {lack}{'' if bold or dwi else hint}", bids_dir)
     for label in (label for label, runs in found.items() if not runs):
         absence = InputError(f"has {lack}", bids_dir / f"sub-{label}")
         if arguments.participant_label:

@@ -4,18 +4,24 @@ A flipped or swapped axis leaves FA as it is, but turns the fibres off their bun
 that streamlines end early.
 """
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 from nibabel.affines import voxel_sizes
+from scipy import ndimage
 
 from f2s_pipeline.dwi.gradients import voxel_axes
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.dwi.tensor import Tensors, fit_tensors
 from f2s_pipeline.errors import InputError
 
-CLEARLY_BETTER = 1.15  # a ratio of mean lengths
-_SEEDS, _STEPS = 3000, 40
+# Ratios of mean lengths. On real scans the right table leads its best rival by 1.5 or more, and
+# the median one by 1.7; with its volumes shuffled, no arrangement leads the median by 1.3.
+_CLEARLY_BETTER, _STANDS_OUT = 1.15, 1.35
+_ENOUGH_TO_DECIDE = 12  # directions
+_FOREIGN = "check that it is this scan's, with the volumes in the same order"
+_SMOOTHING_MM, _SEEDS, _STEPS = 2, 3000, 40
 _SEED_FA, _STOP_FA, _STOP_COSINE = 0.3, 0.2, np.cos(np.radians(35))
 # Negating all three axes changes nothing, so these are all 24. The first is the table as it is.
 _REMEDIES = [
@@ -30,14 +36,20 @@ def check_gradients(scan: DiffusionScan, mask: np.ndarray, table_axes: np.ndarra
 
     The columns of `table_axes` are the world directions of the x, y and z in the table's file.
     """
-    tensors, to_voxels = fit_tensors(scan, mask), voxel_axes(scan.affine).T @ table_axes
+    (scan, mask), sizes = scan.cropped(mask), voxel_sizes(scan.affine)
+    smooth = ndimage.gaussian_filter(scan.data, _SMOOTHING_MM / sizes, axes=(0, 1, 2), truncate=2)
+    tensors = fit_tensors(replace(scan, data=smooth), mask)
+    to_voxels = voxel_axes(scan.affine).T @ table_axes
     seeds = np.argwhere(tensors.fa > _SEED_FA)
     if not len(seeds):
-        raise InputError("gives no anisotropic voxel in its image; are they from the same scan?")
-    seeds, sizes = seeds[:: len(seeds) // _SEEDS + 1], voxel_sizes(scan.affine)
+        raise InputError(f"gives no anisotropic voxel in its image; {_FOREIGN}")
+    seeds = seeds[:: len(seeds) // _SEEDS + 1]
     stride = np.diag(np.cbrt(sizes.prod()) / sizes) @ to_voxels
     lengths = np.array([_reach(tensors, seeds, stride @ fix @ to_voxels.T) for fix in _REMEDIES])
-    if (gain := lengths.max() / lengths[0]) > CLEARLY_BETTER:
+    gain, decided = lengths.max() / lengths[0], lengths.max() > _STANDS_OUT * np.median(lengths)
+    if not decided and scan.gradients.distinct >= _ENOUGH_TO_DECIDE:
+        raise InputError(f"gives no coherent fibres in its image, with any axes; {_FOREIGN}")
+    if decided and gain > _CLEARLY_BETTER:
         raise InputError(
             f"does not fit its image: fibres run {gain - 1:.0%} farther if you "
             f"{_describe(_REMEDIES[lengths.argmax()])}"

@@ -63,7 +63,7 @@ def estimate_response(
     brightness = scan.mean(~scan.gradients.b0)
     tissue = ndimage.binary_erosion(mask, iterations=2) & (brightness > brightness[mask].mean() / 2)
     anisotropy = tensors.fa * tissue
-    count = min(_CANDIDATES, np.count_nonzero(anisotropy) // 10)
+    count = min(_CANDIDATES, int(np.count_nonzero(anisotropy)) // 10)
     if count < _LEAST_CANDIDATES:
         raise InputError("has too little tissue in its brain mask to estimate a fibre's signal")
     ranked = np.argsort(-anisotropy, axis=None, kind="stable")

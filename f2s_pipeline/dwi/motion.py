@@ -76,7 +76,7 @@ def _realign_alike(scan: DiffusionScan, group: np.ndarray) -> np.ndarray:
     for anisotropy in _ANISOTROPY:
         kernel = 1 + anisotropy * eval_legendre(2, axes @ axes.T)
         precision = np.linalg.inv(kernel + _NOISE * np.eye(len(group)))
-        leave_one_out = np.float32(np.eye(len(group)) - precision / np.diag(precision)[:, None])
+        leave_one_out = (np.eye(len(group)) - precision / np.diag(precision)[:, None]).astype("f4")
         for index, image in enumerate(small):
             expected = Volume(np.tensordot(leave_one_out[index], aligned, 1), image.affine)
             try:

@@ -60,7 +60,9 @@ def join_runs(runs: Sequence[DiffusionFiles]) -> Session:
     for index, run in enumerate(runs):
         if tables[run].spans_space:
             with blame(run.directions):
-                check_gradients(scan.select((owner == index) | gradients.b0), mask, run.table_axes())
+                check_gradients(
+                    scan.select((owner == index) | gradients.b0), mask, run.table_axes()
+                )
     return Session(scan, target.b0, mask, np.concatenate(moves))
 
 

@@ -1,6 +1,7 @@
 """Streamlines from DIPY's threaded trackers, a batch at a time."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -56,18 +57,20 @@ class Tracker:
             rows = random.integers(len(self.voxels), size=min(_SEEDS_PER_BATCH, 2 * count + 1000))
             rows.sort()  # neighbouring seeds share the processor's cache
             points = self.voxels[rows] + random.uniform(-0.5, 0.5, (len(rows), 3))
-            batch = list(
-                self.follow(
-                    apply_affine(self.affine, points),
-                    affine=self.affine,
-                    seed_directions=self.aim(rows, random),
-                    step_size=self.step,
-                    min_len=LENGTHS[0],
-                    max_len=LENGTHS[1],
-                    nbr_threads=threads,
-                    random_seed=_DIPY_SEED,
-                )
+            lines = self.follow(
+                apply_affine(self.affine, points),
+                affine=self.affine,
+                seed_directions=self.aim(rows, random),
+                step_size=self.step,
+                min_len=LENGTHS[0],
+                max_len=LENGTHS[1],
+                nbr_threads=threads,
+                random_seed=_DIPY_SEED,
             )
+            # In a forked worker, OpenMP waits for ever on the threads that torch started in the
+            # parent. They belong to the main thread, so DIPY runs in another.
+            with ThreadPoolExecutor(1) as apart:
+                batch = apart.submit(list, lines).result()
             if len(batch) < _LEAST_YIELD * len(rows):
                 raise InputError(f"almost no streamline in it reaches {LENGTHS[0]} mm")
             if len(batch) > count:
@@ -129,9 +132,7 @@ def fit_deterministic(scan: DiffusionScan, mask: np.ndarray, threads: int = 1) -
         pmf_threshold=FA_CUTOFF,
     )
     settings = {"FACutoff": FA_CUTOFF, "MaxAngle": TENSOR_ANGLE}
-    return Tracker(
-        scan.affine, voxels, lambda rows, _: directions[rows], follow, settings
-    )
+    return Tracker(scan.affine, voxels, lambda rows, _: directions[rows], follow, settings)
 
 
 def _require_seeds(voxels: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def measure_connectome(
 ) -> Connectome:
     """`mask` and `labels`, from 1 to `regions`, may be on any grid in the scan's world.
 
-    `keep` must read all the streamlines that it is given, which are in world mm.
+    `keep` is given the streamlines, in world mm, as they come.
     """
     require_usable(scan.gradients)
     scan = scan.canonical()
@@ -57,7 +57,10 @@ def measure_connectome(
             tally.add(batch, tracker.step)
             yield from batch
 
-    (keep or deque(maxlen=0).extend)(counted())
+    kept = counted()
+    if keep:
+        keep(kept)
+    deque(kept, maxlen=0)
     if tally.assigned < limits.MIN_ASSIGNED:
         raise InputError(
             f"only {tally.assigned:.1%} of its streamlines join two regions, so it is too noisy "

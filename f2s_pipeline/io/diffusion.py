@@ -68,7 +68,9 @@ def write_scan(image: Path, scan: DiffusionScan) -> DiffusionFiles:
 
 def write_tractogram(path: Path, streamlines: Iterable[np.ndarray]) -> Path:
     """As MRtrix's .tck, in world mm. `streamlines` is read once and never held."""
-    tractogram = nib.streamlines.LazyTractogram(lambda: iter(streamlines), affine_to_rasmm=np.eye(4))
+    tractogram = nib.streamlines.LazyTractogram(
+        lambda: iter(streamlines), affine_to_rasmm=np.eye(4)
+    )
     nib.streamlines.TckFile(tractogram).save(path)
     return path
 

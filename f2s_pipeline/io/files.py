@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +52,21 @@ def write_atomically(path: Path, content: bytes) -> Path:
     """Write the whole file or none of it. A file that is already right is left untouched."""
     if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return path
+    return _replace(path, lambda draft: draft.write_bytes(content))
+
+
+def copy_atomically(source: Path, path: Path) -> Path:
+    """The same for a copy of a file, which may be too large for memory."""
+    if path.is_file() and checksum(path) == checksum(source):
+        return path
+    return _replace(path, lambda draft: shutil.copyfile(source, draft))
+
+
+def _replace(path: Path, write: Callable[[Path], object]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        draft.write_bytes(content)
+        write(draft)
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error

@@ -23,7 +23,13 @@ _CORNER, _EXTENT = (-96.5, -132.5, -78.5), (194, 230, 194)  # fMRIPrep's usual g
 
 
 def simulate_dataset(
-    root: Path, *, people: int, volumes: int = 150, voxel_mm: float = 4, seed: int = 0, tracts: np.ndarray | float = 0
+    root: Path,
+    *,
+    people: int,
+    volumes: int = 150,
+    voxel_mm: float = 4,
+    seed: int = 0,
+    tracts: np.ndarray | float = 0,
 ) -> list[Path]:
     """Write one run per person, with its mask and confounds, and return the runs.
 

@@ -12,7 +12,7 @@ from f2s_pipeline.dwi.gradients import Gradients
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.io.images import Volume
 
-_AXIAL, _RADIAL, _ISOTROPIC = 1.7e-3, 0.3e-3, 1.3e-3  # mm²/s
+_AXIAL, _RADIAL, _TISSUE, _FLUID = 1.7e-3, 0.3e-3, 1.3e-3, 3e-3  # mm²/s
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,9 @@ def simulate_scan(
     gradients: Gradients,
     random: np.random.Generator,
     snr: float = 40,
+    fluid: np.ndarray | float = 0,
 ) -> DiffusionScan:
-    """A tensor along each bundle, in isotropic tissue, with Rician noise."""
+    """A tensor along each bundle, in isotropic tissue that is partly `fluid`, with Rician noise."""
     inside = b0.data > 0
     places, edge = apply_affine(b0.affine, np.argwhere(inside)), voxel_sizes(b0.affine).min()
     fibres, density = np.zeros((len(places), len(gradients.bvals))), np.zeros(len(places))
@@ -59,7 +60,8 @@ def simulate_scan(
         diffusivity = _RADIAL + (_AXIAL - _RADIAL) * cosines**2
         fibres[near] += share[:, None] * np.exp(-gradients.bvals * diffusivity)
         density[near] += share
-    rest = np.outer((1 - density).clip(min=0), np.exp(-gradients.bvals * _ISOTROPIC))
+    isotropic = _TISSUE + (_FLUID - _TISSUE) * np.broadcast_to(fluid, inside.shape)[inside]
+    rest = (1 - density).clip(min=0)[:, None] * np.exp(-np.outer(isotropic, gradients.bvals))
     data = np.zeros((*inside.shape, len(gradients.bvals)), np.float32)
     data[inside] = b0.data[inside][:, None] * (fibres / density.clip(min=1)[:, None] + rest)
     noise = random.standard_normal((2, *data.shape), np.float32)

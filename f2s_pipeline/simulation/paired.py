@@ -40,13 +40,16 @@ def simulate_paired_dataset(
     bundles = choose_bundles(atlas)
     truth = Truth(bundles, random.lognormal(0, _SPREAD, (people, len(bundles))))
     tracts = np.zeros((people, len(atlas.regions), len(atlas.regions)))
-    tracts[:, *truth.edges] = truth.strengths
-    simulate_dataset(root, people=people, volumes=volumes, voxel_mm=5, seed=seed, tracts=to_edges(tracts))
+    rows, columns = truth.edges
+    tracts[:, rows, columns] = truth.strengths
+    simulate_dataset(
+        root, people=people, volumes=volumes, voxel_mm=5, seed=seed, tracts=to_edges(tracts)
+    )
 
     brain = images.shrink(Volume(1000.0 * (tissues.data > 0), tissues.affine), _VOXEL_MM)
     for number, strengths in enumerate(truth.strengths[:with_dwi], 1):
         own = [
-            _thickened(bundle, strength)
+            thickened(bundle, strength)
             for bundle, strength in zip(bundles, strengths, strict=True)
         ]
         start = root / f"sub-{number:02}/dwi/sub-{number:02}_space-{SPACES[0]}_desc-preproc_dwi"
@@ -73,7 +76,7 @@ def choose_bundles(atlas: Atlas) -> list[Bundle]:
     return bundles
 
 
-def _thickened(bundle: Bundle, strength: float) -> Bundle:
+def thickened(bundle: Bundle, strength: float) -> Bundle:
     """Streamlines run on through its rounded ends and a little farther, so it is cut short."""
     radius = bundle.radius * strength**0.5
     cut = round(len(bundle.course) * (radius + _OVERSHOOT_MM) / bundle.length)

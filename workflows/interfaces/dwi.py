@@ -9,7 +9,7 @@ from nipype.interfaces.base import File, SimpleInterface, TraitedSpec, traits
 
 from f2s_pipeline import naming
 from f2s_pipeline.atlas import grids
-from f2s_pipeline.atlas.packaged import SPACES, Atlas, load_aal90
+from f2s_pipeline.atlas.packaged import AAL90, SPACES, Atlas, load_aal90
 from f2s_pipeline.dwi import methods
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io import results
@@ -146,7 +146,7 @@ class Tractography(SimpleInterface):
                 streamlines=inputs.streamlines,
                 seed=inputs.seed,
                 threads=inputs.num_threads,
-                keep=tractogram and partial(write_tractogram, tractogram),
+                keep=partial(write_tractogram, tractogram) if tractogram else None,
             )
         about = {
             "Atlas": atlas.name,
@@ -170,10 +170,13 @@ class Tractography(SimpleInterface):
         of_mask = {"Description": "Where streamlines may run.", "Type": "Brain"}
         of_labels = {"Description": "The regions on the scan's own grid."}
         of_labels |= sidecar_of(Path(self.inputs.labels)) if self.inputs.labels else {}
-        mask_path = start.with_name(f"{naming.prefix(start, None)}_{naming.BRAIN_MASK}")
         return [
-            *write_volume(mask_path, mask, of_mask | results.SOFTWARE),
-            *write_volume(Path(f"{start}_{naming.LABELS}"), labels, of_labels | results.SOFTWARE),
+            *write_volume(
+                start.with_name(naming.brain_mask(start)), mask, of_mask | results.SOFTWARE
+            ),
+            *write_volume(
+                start.with_name(naming.labels(start, AAL90)), labels, of_labels | results.SOFTWARE
+            ),
         ]
 
     def _mask(self, scan: "DiffusionScan") -> Volume:
@@ -198,7 +201,9 @@ class Tractography(SimpleInterface):
         if self.inputs.registration:
             from f2s_pipeline.registration.routes import Registration
 
-            in_template = Registration.load(Path(self.inputs.registration)).warp.affine @ scan.affine
+            in_template = (
+                Registration.load(Path(self.inputs.registration)).warp.affine @ scan.affine
+            )
         if self.inputs.registration or not self.inputs.labels:
             in_view = grids.share_in_view(atlas.labels, count, scan.shape, in_template)
         else:

@@ -7,8 +7,9 @@ from nipype.interfaces.base import Directory, File, SimpleInterface, traits
 
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import AAL90
-from f2s_pipeline.io.files import read_json, write_atomically, write_json
-from f2s_workflows.interfaces.base import Inputs, Outputs
+from f2s_pipeline.io.dataset import retire
+from f2s_pipeline.io.files import copy_atomically, read_json, write_json
+from f2s_workflows.interfaces.base import Inputs, Outputs, sidecar_of
 
 
 class _Destination(Inputs):
@@ -30,6 +31,26 @@ class FileSink(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         self._results["files"] = _deliver(self.inputs.files, self.inputs)
         return runtime
+
+
+class ConnectomeSink(FileSink):
+    """Make the files from Tractography the only results of the images that they came from."""
+
+    def _run_interface(self, runtime: Any) -> Any:
+        written = self._results["files"] = _deliver(self.inputs.files, self.inputs)
+        folder, ours = _folder(self.inputs), _diffusion_sources(written[-1])
+        # A session's results change their name when it gains or loses a run.
+        for counts in list(folder.glob(f"sub-*_{naming.EMPIRICAL}")):
+            if ours & _diffusion_sources(counts):
+                results = naming.existing_tractography(folder, counts, AAL90)
+                retire(
+                    [path for path in results if path not in written], Path(self.inputs.output_dir)
+                )
+        return runtime
+
+
+def _diffusion_sources(counts: Path) -> set[str]:
+    return {source for source in sidecar_of(counts).get("Sources", []) if "_dwi.nii" in source}
 
 
 class _RunInputs(_Destination):
@@ -64,6 +85,6 @@ def _deliver(files: list[str], destination: _Destination) -> list[Path]:
     return [
         write_json(folder / file.name, read_json(file) | metadata)
         if file.suffix == ".json"
-        else write_atomically(folder / file.name, file.read_bytes())
+        else copy_atomically(file, folder / file.name)
         for file in map(Path, files)
     ]
