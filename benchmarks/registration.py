@@ -9,32 +9,38 @@ import os
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from f2s_pipeline import limits
-from f2s_pipeline.atlas import grids
 from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.bold.realign import realign
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation.overlap import mean_dice
-from f2s_pipeline.io.images import Volume, read_volume
+from f2s_pipeline.io.images import BoldImage, Volume, read_volume
 from f2s_pipeline.registration import volumes
-from f2s_pipeline.registration.routes import register_scan, register_t1w
-from f2s_pipeline.registration.transforms import about
+from f2s_pipeline.registration.routes import Registration, register_scan, register_t1w
+from f2s_pipeline.registration.transforms import Warp, about
 
 SHAPE = (125, 140, 190)  # of 2 mm voxels; the lowest third is for the neck
 BRAIN_AT = np.array([125, 145, 260])
 
 
+def misplace(centre: np.ndarray, random: np.random.Generator, scale: float = 1) -> np.ndarray:
+    """A turn of 10 to 20° and a shift of 60 mm."""
+    axis, direction = (v / np.linalg.norm(v) for v in random.normal(size=(2, 3)))
+    turn = Rotation.from_rotvec(axis * random.uniform(10, 20), degrees=True).as_matrix()
+    return about(centre, scale * turn, 60 * direction)
+
+
 def disguise(head: Volume, labels: Volume, seed: int) -> tuple[Volume, np.ndarray]:
     """The head scaled, turned, moved, shaded and given a neck; and the way back to its world."""
     random = np.random.default_rng(seed)
-    axis, direction, shading = (v / np.linalg.norm(v) for v in random.normal(size=(3, 3)))
-    turn = Rotation.from_rotvec(axis * random.uniform(10, 20), degrees=True).as_matrix()
-    centre = volumes.world_points(labels).mean(axis=0)
-    back = np.linalg.inv(about(centre, random.uniform(0.8, 1.15) * turn, 60 * direction))
-    grid = from_matvec(2 * np.eye(3), centre + 60 * direction - BRAIN_AT)
+    centre, shading = volumes.world_points(labels).mean(axis=0), random.normal(size=3)
+    move = misplace(centre, random, random.uniform(0.8, 1.15))
+    back, shading = np.linalg.inv(move), shading / np.linalg.norm(shading)
+    grid = from_matvec(2 * np.eye(3), apply_affine(move, centre) - BRAIN_AT)
     data = volumes.interpolate(volumes.smooth(head, 0.6), SHAPE, back @ grid)
 
     bright = np.percentile(data[data > data.mean()], 60)
@@ -50,23 +56,35 @@ def disguise(head: Volume, labels: Volume, seed: int) -> tuple[Volume, np.ndarra
     return Volume(np.abs(data + random.normal(0, 0.02 * bright, SHAPE)), grid), back
 
 
-def try_head(name: str, head: Volume, truth: Volume, seeds: range) -> None:
-    atlas, plain = load_aal90().labels, register_t1w(head).warp
-    as_is = mean_dice(plain.pull(atlas, truth.data.shape, truth.affine), truth.data)
-    print(f"{name}, undisguised: Dice {as_is:.3f} with the truth")
+def labels_on(truth: Volume, warp: Warp) -> np.ndarray:
+    """Results are judged on the truth's own grid, so that it needs no resampling."""
+    return warp.pull(load_aal90().labels, truth.data.shape, truth.affine)
+
+
+def try_head(name: str, head: Volume, truth: Volume, seeds: range) -> Registration:
+    plain = register_t1w(head)
+    own = labels_on(truth, plain.warp)
+    print(f"{name}, undisguised: Dice {mean_dice(own, truth.data):.3f} with the truth")
     for seed in seeds:
         image, back = disguise(head, truth, seed)
         found = register_t1w(image)
-        # Judged on the truth's own grid, which then needs no resampling.
-        labels, own = (
-            warp.pull(atlas, truth.data.shape, truth.affine)
-            for warp in (found.warp.after(np.linalg.inv(back)), plain)
-        )
+        labels = labels_on(truth, found.warp.after(np.linalg.inv(back)))
         print(
             f"{name}, seed {seed}: Dice {mean_dice(labels, truth.data):.3f} with the truth, "
             f"{mean_dice(labels, own):.3f} with the undisguised result; score {found.peak:.2f}",
             flush=True,
         )
+    return plain
+
+
+def try_epi(epi: Volume, truth: Volume, t1w: Registration, seeds: range) -> None:
+    """The header is made wrong, as if the T1w came from another session."""
+    for seed in seeds:
+        move = misplace(volumes.world_points(truth).mean(axis=0), np.random.default_rng(seed))
+        for anatomy in (t1w, None):
+            found = register_scan(Volume(epi.data, move @ epi.affine), anatomy)
+            dice = mean_dice(labels_on(truth, found.warp.after(move)), truth.data)
+            print(f"EPI, seed {seed}, {found.route}: Dice {dice:.3f}; score {found.peak:.2f}")
 
 
 def try_impostors(head: Volume, monkey: Volume) -> None:
@@ -99,13 +117,17 @@ def main() -> None:
     t1w = next(data.glob("images/studyforrest_t1_bold/*/anat/*_T1w.nii.gz"))
     head = volumes.shrink(read_volume(t1w, limits.MAX_ANATOMICAL_VOXELS), 1.3)
     truth = read_volume(data / "references/studyforrest_t1_bold/t1w2mm_aal90_labels.nii.gz")
-    try_head("studyforrest", head, truth, range(first, first + count))
+    anatomy = try_head("studyforrest", head, truth, range(first, first + count))
+
+    bold = BoldImage(next(data.glob("images/studyforrest_t1_bold/*/func/*_bold.nii.gz")))
+    truth = read_volume(data / "references/studyforrest_t1_bold/bold_aal90_labels.nii.gz")
+    epi = Volume(realign([bold]).reference, bold.affine)
+    try_epi(epi, truth, anatomy, range(first, first + count))
 
     colin, aal = (read_volume(arguments.mricron / f"{name}.nii.gz") for name in ("ch2", "aal"))
-    atlas = load_aal90().labels
-    drawn = grids.resample(aal, atlas.data.shape, atlas.affine)
-    truth = Volume(np.where(drawn <= 90, drawn, 0), atlas.affine)
-    print(f"Colin27, by world coordinates alone: Dice {mean_dice(atlas.data, truth.data):.3f}")
+    truth = Volume(np.where(aal.data <= 90, aal.data, 0), aal.affine)
+    unmoved = mean_dice(labels_on(truth, Warp(np.eye(4))), truth.data)
+    print(f"Colin27, by world coordinates alone: Dice {unmoved:.3f}")
     try_head("Colin27", colin, truth, range(first + count, first + 2 * count))
     try_impostors(head, read_volume(arguments.mricron / "inia19-t1-brain.nii.gz"))
 

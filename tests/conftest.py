@@ -4,12 +4,14 @@ from pathlib import Path
 
 os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
 
+import numpy as np
 import pytest
 
 from f2s_bids_app.cli import main
 from f2s_pipeline.model.storage import save_model
 from f2s_pipeline.model.training import Options, train
 from f2s_pipeline.simulation.dataset import simulate_dataset
+from f2s_pipeline.simulation.heads import Head
 from f2s_pipeline.simulation.people import simulate_cohort
 
 
@@ -26,6 +28,11 @@ def simulated(tmp_path_factory):
     root = tmp_path_factory.mktemp("simulated")
     simulate_dataset(root, people=2, volumes=80, voxel_mm=5)
     return root
+
+
+@pytest.fixture(scope="session")
+def head():
+    return Head.random(np.random.default_rng(0))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import tarfile
 import pytest
 
 from f2s_bids_app.discovery import Refusal, Run, find_runs, list_participants, read_filters
+from f2s_bids_app.raw_runs import RawRun
 from f2s_pipeline.errors import InputError
 
 MNI = "space-MNI152NLin2009cAsym"
@@ -13,8 +14,11 @@ BOLD = f"{MNI}_desc-preproc_bold.nii.gz"
 def lay_out(root, *names, sidecars=None):
     for name, content in (dict.fromkeys(names, "") | (sidecars or {})).items():
         session = [part for part in name.split("_") if part.startswith("ses-")]
+        datatype = "anat" if "T1w.nii" in name else "func"
         folder = (
-            root.joinpath(name.split("_")[0], *session, "func") if name.startswith("sub-") else root
+            root.joinpath(name.split("_")[0], *session, datatype)
+            if name.startswith("sub-")
+            else root
         )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
@@ -117,14 +121,74 @@ def test_filter_files_work_as_in_fmriprep(tmp_path):
         sessions(colour="red")
 
 
-def test_real_layouts(real_data, tmp_path):
+def test_raw_runs_are_told_from_derivatives_by_their_names(tmp_path):
+    names = ["a_bold.nii", "a_part-phase_bold.nii", "b_bold.nii", f"b_{BOLD}", "c_bold.nii"]
+    names += ["c_desc-preproc_bold.nii"]
+    a, b, c = find(lay_out(tmp_path, *(f"sub-01_task-{name}" for name in names)))
+    assert (type(a), type(b), type(c)) == (RawRun, Run, RawRun)
+    assert (a.bold.name, c.bold.name) == ("sub-01_task-a_bold.nii", "sub-01_task-c_bold.nii")
+
+
+def test_a_run_takes_its_sessions_t1w_or_else_another(tmp_path):
+    anatomy = ["1_ce-gad", "1_run-1_part-phase", "1_run-2", "2_acq-a", "2_acq-b"]
+    lay_out(
+        tmp_path,
+        *(f"sub-01_ses-{session}_task-a_bold.nii" for session in "123"),
+        *(f"sub-01_ses-{entities}_T1w.nii" for entities in anatomy),
+    )
+
+    def chosen(**t1w):
+        runs = find_runs(tmp_path, "01", {}, None, t1w)
+        return [run.t1w and run.t1w.name[11:-8] for run in runs]
+
+    assert chosen() == ["1_run-2", "2_acq-a", "1_run-2"]
+    assert chosen(acquisition="b") == ["2_acq-b"] * 3
+    assert chosen(acquisition="none") == [None] * 3
+
+
+def test_echoes_are_one_run_in_the_order_of_their_times(tmp_path):
+    times = {"a_echo-1": 0.04, "a_echo-2": 0.01, "b_echo-1": 0.01, "c_echo-1": 14, "c_echo-2": 28}
+    lay_out(
+        tmp_path,
+        *(f"sub-01_task-{task}_echo-{echo}_bold.nii" for task in "abc" for echo in (1, 2)),
+        sidecars={f"task-{name}_bold.json": {"EchoTime": time} for name, time in times.items()},
+    )
+    run, untimed, in_milliseconds = find(tmp_path)
+    assert ("echo-2" in run.bold.name, run.echo_times) == (True, [0.01, 0.04])
+    assert "b_echo-2_bold.nii: combining the echoes needs its EchoTime" in str(untimed.error)
+    assert "its EchoTime, 14, is not a plausible" in str(in_milliseconds.error)
+
+
+@pytest.fixture(scope="module")
+def skeletons(real_data, tmp_path_factory):
     with tarfile.open(real_data / "bids_skeletons.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    root = tmp_path / "bids_skeletons"
-    runs = find(root / "ds000001-fmriprep", participant="10")
+        archive.extractall(folder := tmp_path_factory.mktemp("real"), filter="data")
+    return folder / "bids_skeletons"
+
+
+@pytest.mark.parametrize(
+    ("dataset", "participant", "runs", "echoes", "t1w"),
+    [
+        ("ds210", "01", 5, 3, None),
+        ("ds000117", "01", 9, 1, "sub-01_ses-mri_acq-mprage_T1w.nii.gz"),
+        ("eeg_rest_fmri", "32", 1, 1, "sub-32_acq-y224_T1w.nii.gz"),
+        ("genetics_ukbb", "01", 2, 1, "sub-01_acq-MPRAGE_T1w.nii.gz"),
+        ("synthetic", "01", 6, 1, "sub-01_ses-02_T1w.nii"),
+        ("volume_timing", "01", 6, 1, None),
+    ],
+)
+def test_real_raw_layouts(dataset, participant, runs, echoes, t1w, skeletons):
+    found = find(skeletons / dataset, participant=participant)
+    assert [1 + len(run.later_echoes) for run in found] == [echoes] * runs
+    assert all(run.repetition_time for run in found)
+    assert (found[-1].t1w and found[-1].t1w.name) == t1w
+
+
+def test_real_layouts(skeletons):
+    runs = find(skeletons / "ds000001-fmriprep", participant="10")
     assert len(runs) == 3
     assert all(run.mask and run.confounds and run.repetition_time == 2 for run in runs)
-    runs = find(root / "synthetic/derivatives/fmriprep")
+    runs = find(skeletons / "synthetic/derivatives/fmriprep")
     assert len(runs) == 6
     assert all(MNI in run.mask.name for run in runs)
-    assert find(root / "ds210") == find(root / "ds003752-fmriprep", participant="02") == []
+    assert find(skeletons / "ds003752-fmriprep", participant="02") == []

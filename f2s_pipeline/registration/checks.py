@@ -46,11 +46,11 @@ def judge(interior: Match, transform: np.ndarray) -> Fit:
     return Fit(transform, float(peak), float(interior.in_view(transform).mean()))
 
 
-def first_sound(interior: Match, attempts: Iterable[np.ndarray], target: str, advice: str) -> Fit:
+def first_sound(attempts: Iterable[Fit], target: str, advice: str) -> Fit:
     """The first of `attempts` that passes. They are lazy, so a later one costs only if needed."""
     failed = []
-    for transform in attempts:
-        if not (fit := judge(interior, transform)).fault:
+    for fit in attempts:
+        if not fit.fault:
             return fit
         failed.append(fit)
     fault = max(failed, key=lambda fit: fit.peak).fault

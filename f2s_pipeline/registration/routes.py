@@ -5,7 +5,7 @@ Each returns a checked result or raises InputError.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Self
 
@@ -29,11 +29,12 @@ from f2s_pipeline.registration.transforms import (
 
 _VOXEL_MM = 2
 _MARGIN_MM = 3  # takes in the brain's edge, but not the scalp
-_EPI_CONTRAST = np.array([1, 0.75, 1.3])  # grey matter, white matter, CSF; it serves a b0 too
+# Grey matter, white matter and CSF: in most EPI and in a b0; and when a short TR darkens the CSF.
+_EPI_CONTRASTS = np.array([[1, 0.75, 1.3], [1, 1.1, 0.6]])
 _STARTS, _ATTEMPTS = 10, 3  # per search: poses that get a quick climb, and then a full one
 _SAME_POSE_MM = 10
 _EXTENT_MM = (40, 1000)
-_HEAD = "Check that it shows an adult's head, and that its header has the right orientation"
+_HEAD = "an adult's head, and that its header has the right orientation"
 
 
 @dataclass(frozen=True)
@@ -58,32 +59,23 @@ class Registration:
 def register_t1w(t1w: Volume) -> Registration:
     """Register a T1w, with its skull or without, by an affine and then SyN."""
     template, image = load_template(), _prepare(t1w)
-    fit = _fit_template(template.t1w, image, f"{_HEAD} and that it is T1-weighted")
+    attempts = _affine_fits([template.t1w], image)
+    fit = checks.first_sound(attempts, "the template", f"Check that it is a T1w of {_HEAD}")
     warp = warp_to_template(image, fit.transform, template)
     return Registration(image, warp, "affine and SyN", fit.peak)
 
 
 def register_scan(reference: Volume, t1w: Registration | None = None) -> Registration:
     """Register an EPI or b0 volume: rigidly to the person's T1w, or else to the template."""
-    template, image = load_template(), _prepare(reference)
-    epi_like = template.with_contrast(_EPI_CONTRAST)
+    image = _prepare(reference)
+    contrasts = [load_template().with_contrast(brightness) for brightness in _EPI_CONTRASTS]
     if t1w is None:
-        # An EPI has too little anatomy for SyN, which placed the labels worse than the affine did.
-        fit = _fit_template(epi_like, image, _HEAD)
+        # An EPI has too little anatomy for SyN, which places the labels worse than the affine does.
+        attempts = _affine_fits(contrasts, image)
+        fit = checks.first_sound(attempts, "the template", f"Check that it shows {_HEAD}")
         return Registration(image, Warp(np.linalg.inv(fit.transform)), "affine", fit.peak)
-
-    head, grid = t1w.image
-    brain = Volume(t1w.warp.pull(template.brain, head.shape, grid), grid)
-    mask, interior = volumes.grow(brain, _MARGIN_MM), volumes.grow(brain, -checks.INTERIOR_MM)
-    coarse, fine, judge = (
-        Match(t1w.image, where, image, spacing, any_contrast=True)
-        for where, spacing in ((mask, 6), (mask, 3), (interior, 3))
-    )
-    # The headers agree unless the head has moved far, or the T1w is from another session.
-    searched = (pose @ t1w.warp.affine for pose in _rough_poses(epi_like, image))
-    starts = chain([np.eye(4)], (nearest_rigid(start, fine.centre) for start in searched))
-    attempts = (fine.improve(coarse.improve(start, RIGID), RIGID) for start in starts)
-    fit = checks.first_sound(judge, attempts, "the T1w", "Check that both show the same head")
+    attempts = _rigid_fits(t1w, contrasts, image)
+    fit = checks.first_sound(attempts, "the T1w", "Check that both show the same head")
     warp = t1w.warp.after(np.linalg.inv(fit.transform))
     return Registration(image, warp, f"rigid to the T1w, then {t1w.route}", fit.peak)
 
@@ -99,25 +91,44 @@ def _prepare(image: Volume) -> Volume:
     return Volume(data / data.max(), affine)
 
 
-def _fit_template(contrast: Volume, image: Volume, advice: str) -> checks.Fit:
-    brain = load_template().brain
-    coarse, fine = (Match(contrast, volumes.grow(brain, _MARGIN_MM), image, mm) for mm in (8, 4))
-    attempts = (
-        fine.improve(coarse.improve(pose, AFFINE), AFFINE) for pose in _rough_poses(contrast, image)
+def _affine_fits(contrasts: list[Volume], image: Volume) -> Iterator[checks.Fit]:
+    """Attempts at the transform from the template to the image."""
+    mask, interior = _masks(load_template().brain)
+    for contrast, pose in _rough_poses(contrasts, image):
+        for spacing in (8, 4):
+            pose = Match(contrast, mask, image, spacing).improve(pose, AFFINE)
+        yield checks.judge(Match(contrast, interior, image, 4), pose)
+
+
+def _rigid_fits(t1w: Registration, contrasts: list[Volume], image: Volume) -> Iterator[checks.Fit]:
+    """Attempts at the transform from the T1w to the image."""
+    head, grid = t1w.image
+    mask, interior = _masks(Volume(t1w.warp.pull(load_template().brain, head.shape, grid), grid))
+    coarse, fine, inner = (
+        Match(t1w.image, where, image, spacing, any_contrast=True)
+        for where, spacing in ((mask, 6), (mask, 3), (interior, 3))
     )
-    judge = Match(contrast, volumes.grow(brain, -checks.INTERIOR_MM), image, 4)
-    return checks.first_sound(judge, attempts, "the template", advice)
+    # The headers agree unless the head has moved far, or the T1w is from another session.
+    searched = (pose @ t1w.warp.affine for _, pose in _rough_poses(contrasts, image))
+    for start in chain([np.eye(4)], searched):
+        rough = coarse.improve(nearest_rigid(start, fine.centre), RIGID)
+        yield checks.judge(inner, fine.improve(rough, RIGID))
 
 
-def _rough_poses(contrast: Volume, image: Volume) -> Iterator[np.ndarray]:
+def _rough_poses(contrasts: list[Volume], image: Volume) -> Iterator[tuple[Volume, np.ndarray]]:
     """Distinct transforms from the template to the image, the most promising first."""
-    mask = volumes.grow(load_template().brain, _MARGIN_MM)
-    match = Match(contrast, mask, image, 8)
-    for turns in (search.USUAL_TURNS, search.RARE_TURNS):
+    mask, _ = _masks(load_template().brain)
+    for turns, contrast in product((search.USUAL_TURNS, search.RARE_TURNS), contrasts):
+        match = Match(contrast, mask, image, 8)
         starts = search.likely_poses(contrast, mask, image, turns, _STARTS)
         poses = [match.improve(start, SIMILARITY, iterations=20) for start in starts]
         distinct: list[np.ndarray] = []
         for pose in sorted(poses, key=match.score, reverse=True):
             if all(largest_gap(pose, other, match.points) > _SAME_POSE_MM for other in distinct):
                 distinct.append(pose)
-        yield from distinct[:_ATTEMPTS]
+        yield from ((contrast, pose) for pose in distinct[:_ATTEMPTS])
+
+
+def _masks(brain: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """Where to fit, and where to judge the fit."""
+    return volumes.grow(brain, _MARGIN_MM), volumes.grow(brain, -checks.INTERIOR_MM)

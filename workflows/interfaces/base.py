@@ -1,5 +1,6 @@
 """What the interfaces share."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,13 @@ class Outputs(TraitedSpec):
 def given(value: Any) -> Any:
     """An optional input's value, or None."""
     return value if isdefined(value) else None
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """On small matrices more BLAS threads only spin. Enter this after importing scipy."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 def sidecar_of(table: Path) -> Metadata:

@@ -14,7 +14,7 @@ from f2s_pipeline.io import results
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.images import BoldImage, Volume, write_volume
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
-from f2s_workflows.interfaces.base import Inputs, Outputs, given
+from f2s_workflows.interfaces.base import Inputs, Outputs, given, one_thread
 from f2s_workflows.interfaces.bold import ExtractSeries
 
 
@@ -45,7 +45,8 @@ class Realign(SimpleInterface):
         from f2s_pipeline.bold.realign import realign
 
         echoes, reference = _echoes(self.inputs), Path(runtime.cwd, "reference.nii.gz")
-        found = realign(echoes, self.inputs.echo_times)
+        with one_thread():
+            found = realign(echoes, self.inputs.echo_times)
         write_volume(reference, Volume(found.reference, echoes[0].affine), {})
         realignment = found.save(Path(runtime.cwd, "realignment.npz"))
         self._results.update(realignment=realignment, reference=reference)
@@ -76,7 +77,8 @@ class ExtractRawSeries(ExtractSeries):
             for image in (load_template().brain, atlas.labels)
         )
         mask = Volume((brain | (labels > 0)) & realignment.has_signal(), bold.affine)
-        return extract_signals(bold, atlas, mask, warp), True
+        with one_thread():
+            return extract_signals(bold, atlas, mask, warp), True
 
 
 class _ConfoundsInputs(Inputs):

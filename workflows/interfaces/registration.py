@@ -10,7 +10,7 @@ from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.errors import blame
 from f2s_pipeline.io import results
 from f2s_pipeline.io.images import Volume, read_volume, write_volume
-from f2s_workflows.interfaces.base import Inputs, Outputs, given
+from f2s_workflows.interfaces.base import Inputs, Outputs, given, one_thread
 
 
 class _T1wInputs(Inputs):
@@ -29,7 +29,7 @@ class RegisterT1w(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         from f2s_pipeline.registration.routes import register_t1w
 
-        with blame(path := Path(self.inputs.t1w)):
+        with one_thread(), blame(path := Path(self.inputs.t1w)):
             registration = register_t1w(read_volume(path, limits.MAX_ANATOMICAL_VOXELS))
         self._results["registration"] = registration.save(Path(runtime.cwd, "registration.npz"))
         return runtime
@@ -56,9 +56,9 @@ class RegisterScan(SimpleInterface):
 
         source, t1w = Path(self.inputs.source), given(self.inputs.t1w_registration)
         reference, atlas = read_volume(Path(self.inputs.reference)), load_aal90()
-        with blame(source):
+        with one_thread(), blame(source):
             found = routes.register_scan(reference, t1w and routes.Registration.load(Path(t1w)))
-        labels = found.warp.pull(atlas.labels, reference.data.shape, reference.affine)
+            labels = found.warp.pull(atlas.labels, reference.data.shape, reference.affine)
 
         path = Path(runtime.cwd, naming.labels(source, atlas.name))
         about = {
