@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -33,6 +37,17 @@ def contents(folder):
     """Every visible file's bytes, by relative path."""
     files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in files.items() if name.parts[0][0] != "."}
+
+
+def validator_errors(folder):
+    validator = Path(sys.executable).with_name("bids-validator-deno")
+    environment = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+    result = subprocess.run([validator, folder, "--json"], capture_output=True, env=environment)
+    return [
+        issue
+        for issue in json.loads(result.stdout)["issues"]["issues"]
+        if issue["severity"] == "error"
+    ]
 
 
 def write_pairs(folder, cohort, structural_order=None, **columns):

@@ -1,10 +1,9 @@
 """Tractography on arrays: a phantom of known bundles, and real scans beside MRtrix."""
 
-from dataclasses import replace
-from pathlib import Path
-
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
