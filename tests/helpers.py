@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,6 +31,17 @@ def sidecar(table):
 
 def errors(log):
     return [line for line in log.splitlines() if "f2s: error" in line]
+
+
+def validator_errors(folder):
+    validator = Path(sys.executable).with_name("bids-validator-deno")
+    environment = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+    result = subprocess.run([validator, folder, "--json"], capture_output=True, env=environment)
+    return [
+        issue
+        for issue in json.loads(result.stdout)["issues"]["issues"]
+        if issue["severity"] == "error"
+    ]
 
 
 def contents(folder):

@@ -24,7 +24,7 @@ def save(path, volumes, affine):
     return BoldImage(path)
 
 
-@pytest.mark.parametrize("size", [3, 3.01, 9])
+@pytest.mark.parametrize("size", [0.2, 3, 9])
 def test_motion_is_recovered_to_a_tenth_of_a_millimetre(size, head, still):
     random, realigner = np.random.default_rng(int(100 * size)), Realigner(still)
     turn, shift = random.choice([-size, size], (2, 3))

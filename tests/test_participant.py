@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import contents, errors, one, read_matrix, sidecar
+from helpers import contents, errors, one, read_matrix, sidecar, validator_errors
 
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.io.files import checksum
@@ -29,17 +28,6 @@ ENDINGS = [
     "stat-coverage_bold",
 ]
 COMMAND = [sys.executable, "-m", "f2s_bids_app"]
-
-
-def validator_errors(folder):
-    validator = Path(sys.executable).with_name("bids-validator-deno")
-    environment = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
-    result = subprocess.run([validator, folder, "--json"], capture_output=True, env=environment)
-    return [
-        issue
-        for issue in json.loads(result.stdout)["issues"]["issues"]
-        if issue["severity"] == "error"
-    ]
 
 
 def check_prediction(folder):

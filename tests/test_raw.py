@@ -1,12 +1,11 @@
 """The participant command on raw BIDS."""
 
 import shutil
-import subprocess
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import contents, errors, one, read_series, sidecar
+from helpers import contents, errors, one, read_series, sidecar, validator_errors
 
 from f2s_bids_app.cli import main
 from f2s_pipeline.bold.raw_confounds import framewise_displacement
@@ -60,9 +59,7 @@ def test_raw_runs_are_denoised_as_derivatives_are(study):
 
 
 def test_the_output_is_valid_bids(study):
-    validator = shutil.which("bids-validator-deno") or pytest.skip("no bids-validator-deno")
-    result = subprocess.run([validator, study.out], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    assert validator_errors(study.out) == []
 
 
 def test_a_second_run_redoes_nothing_and_the_short_run_keeps_its_labels(study, f2s):

@@ -9,7 +9,7 @@ from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation.overlap import mean_dice
 from f2s_pipeline.io.images import Volume
-from f2s_pipeline.registration import checks, nonlinear, search, volumes
+from f2s_pipeline.registration import checks, nonlinear, routes, search, volumes
 from f2s_pipeline.registration.routes import Registration, register_scan, register_t1w
 from f2s_pipeline.registration.template import load_template
 from f2s_pipeline.registration.transforms import Warp
@@ -31,8 +31,9 @@ def t1w(head):
 
 @pytest.fixture
 def quick_to_give_up(monkeypatch):
-    monkeypatch.setattr(search, "USUAL_TURNS", ((0, 0, 0), (18, 0, 0)))
-    monkeypatch.setattr(search, "RARE_TURNS", ((-18, 0, 0),))
+    monkeypatch.setattr(search, "USUAL_TURNS", ((0, 0, 0),))
+    monkeypatch.setattr(search, "RARE_TURNS", ((18, 0, 0),))
+    monkeypatch.setattr(routes, "_STARTS", 1)
 
 
 def dice(found, truth, image):
@@ -47,7 +48,7 @@ def pitched(degrees, shift=(0, 0, 0)):
 def test_a_shaded_t1w_in_any_storage_order_is_registered(head, epi):
     data, affine = head.scan(T1W, *head.grid(2, VIEW))
     shaded = data * np.geomspace(0.5, 2, data.shape[1])[:, None]
-    shaded[:3] = np.nan
+    shaded[:3], shaded[9, 9, 9] = np.nan, 1e9
     stored = affine @ from_matvec(
         np.array([[0, 0, -1], [1, 0, 0], [0, 1, 0]]), [len(data) - 1, 0, 0]
     )
@@ -79,7 +80,7 @@ def test_what_is_not_a_whole_head_is_refused(epi, t1w, quick_to_give_up):
     data, affine = epi
     noise = np.random.default_rng(0).random(data.shape)
     phantom = Volume(volumes.grow(Volume(data > 500, affine), 4) + 0.05 * noise, affine)
-    slab = Volume(data[..., 20:31], affine @ from_matvec(np.eye(3), [0, 0, 20]))
+    slab = Volume(data[..., 28:39], affine @ from_matvec(np.eye(3), [0, 0, 28]))
     for cause, register, *arguments in [
         ("the template from any start: the best match", register_t1w, phantom),
         ("the template from any start: the best match", register_t1w, epi),

@@ -5,6 +5,7 @@ Each returns a checked result or raises InputError.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, product
 from pathlib import Path
 from typing import Self
@@ -86,14 +87,15 @@ def _prepare(image: Volume) -> Volume:
         size = " × ".join(f"{side:.0f}" for side in extent)
         raise InputError(f"cannot be registered: a view of {size} mm is not that of a whole head")
     data, affine = volumes.shrink(image, _VOXEL_MM)
-    if not data.max() > max(data.min(), 0):
+    brightest = np.percentile(data, 99.99)  # a few hot voxels must not set the scale
+    if not brightest > max(data.min(), 0):
         raise InputError("cannot be registered: it is blank")
-    return Volume(data / data.max(), affine)
+    return Volume(data.clip(max=brightest) / brightest, affine)
 
 
 def _affine_fits(contrasts: list[Volume], image: Volume) -> Iterator[checks.Fit]:
     """Attempts at the transform from the template to the image."""
-    mask, interior = _masks(load_template().brain)
+    mask, interior = _template_masks()
     for contrast, pose in _rough_poses(contrasts, image):
         for spacing in (8, 4):
             pose = Match(contrast, mask, image, spacing).improve(pose, AFFINE)
@@ -117,7 +119,7 @@ def _rigid_fits(t1w: Registration, contrasts: list[Volume], image: Volume) -> It
 
 def _rough_poses(contrasts: list[Volume], image: Volume) -> Iterator[tuple[Volume, np.ndarray]]:
     """Distinct transforms from the template to the image, the most promising first."""
-    mask, _ = _masks(load_template().brain)
+    mask, _ = _template_masks()
     for turns, contrast in product((search.USUAL_TURNS, search.RARE_TURNS), contrasts):
         match = Match(contrast, mask, image, 8)
         starts = search.likely_poses(contrast, mask, image, turns, _STARTS)
@@ -132,3 +134,8 @@ def _rough_poses(contrasts: list[Volume], image: Volume) -> Iterator[tuple[Volum
 def _masks(brain: Volume) -> tuple[np.ndarray, np.ndarray]:
     """Where to fit, and where to judge the fit."""
     return volumes.grow(brain, _MARGIN_MM), volumes.grow(brain, -checks.INTERIOR_MM)
+
+
+@cache
+def _template_masks() -> tuple[np.ndarray, np.ndarray]:
+    return _masks(load_template().brain)
