@@ -33,6 +33,17 @@ def errors(log):
     return [line for line in log.splitlines() if "f2s: error" in line]
 
 
+def validator_errors(folder):
+    validator = Path(sys.executable).with_name("bids-validator-deno")
+    environment = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+    result = subprocess.run([validator, folder, "--json"], capture_output=True, env=environment)
+    return [
+        issue
+        for issue in json.loads(result.stdout)["issues"]["issues"]
+        if issue["severity"] == "error"
+    ]
+
+
 def contents(folder):
     """Every visible file's bytes, by relative path."""
     files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
