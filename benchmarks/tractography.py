@@ -31,7 +31,9 @@ Tractography(dwi=dwi, bvec=bvec, bval=bval, mask=mask, labels=labels, method=met
 
 
 def beside(image: Path) -> DiffusionFiles:
-    return DiffusionFiles(image, *(image.with_name(naming.stem(image) + e) for e in (".bvec", ".bval")))
+    return DiffusionFiles(
+        image, *(image.with_name(naming.stem(image) + e) for e in (".bvec", ".bval"))
+    )
 
 
 def files_of(scan: str) -> DiffusionFiles:

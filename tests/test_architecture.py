@@ -13,7 +13,10 @@ WHOLE_PIPELINE = (
     ("code", "forbidden"),
     [
         (WHOLE_PIPELINE, "nipype bids nilearn bct f2s_workflows f2s_bids_app"),
-        ("import f2s_workflows.raw_builders", "f2s_bids_app bids torch dipy scipy.ndimage"),
+        (
+            "import f2s_workflows.raw_builders, f2s_workflows.dwi_builders",
+            "f2s_bids_app bids torch dipy scipy.ndimage",
+        ),
         ("import f2s_pipeline.model.training, f2s_pipeline.model.predictor", "nibabel isal nipype"),
         ("import f2s_bids_app.cli", "numpy torch nipype bids"),
     ],

@@ -84,7 +84,10 @@ def test_motion_is_undone_and_the_gradients_turn_with_the_head(session):
 
 def test_a_raw_session_becomes_one_valid_connectome(session, tracked):
     _, out = tracked
-    counts = out / "sub-01/ses-a/dwi/sub-01_ses-a_acq-x_atlas-AAL90_stat-count_desc-empiricalSC_relmat.tsv"
+    counts = (
+        out
+        / "sub-01/ses-a/dwi/sub-01_ses-a_acq-x_atlas-AAL90_stat-count_desc-empiricalSC_relmat.tsv"
+    )
     assert share_on_bundles(counts, session.bundles) > 0.3  # 16 of 4,005 edges
     assert mean_dice(read_volume(one(out, "*_dseg.nii.gz")).data, session.labels) > 0.8
     matrix, lengths = read_matrix(counts), read_matrix(one(out, "*desc-length_relmat.tsv"))
@@ -119,7 +122,9 @@ def test_one_wrong_table_among_a_sessions_runs_is_named(session, tmp_path):
 
 def test_qsipreps_image_is_registered_and_its_mrtrix_table_is_read(session, f2s, tmp_path):
     gradients, still = simulate_gradients(directions=12), np.tile(np.eye(4), (13, 1, 1))
-    scan = simulate_raw_scan(session.head, session.bundles, gradients, still, np.random.default_rng(0))
+    scan = simulate_raw_scan(
+        session.head, session.bundles, gradients, still, np.random.default_rng(0)
+    )
     files = write_scan(tmp_path / "in/sub-01/dwi/sub-01_space-ACPC_desc-preproc_dwi.nii.gz", scan)
     np.savetxt(files.directions, (gradients.directions @ voxel_axes(scan.affine)).T)  # as QSIPrep
     np.savetxt(files.directions.with_suffix(".b"), np.c_[gradients.directions, gradients.bvals])
@@ -223,4 +228,9 @@ def test_real_layouts(real_data, tmp_path):
     first, _ = find_diffusion(tmp_path, "tester", {})
     assert first.name == "sub-tester_ses-1_acq-HASC55PA_space-ACPC"
     ends = [path.name.split("_", 2)[-1].rpartition("desc-")[-1] for path in first.files]
-    assert ends == ["preproc_dwi.nii.gz", "preproc_dwi.b", "brain_mask.nii.gz", "preproc_T1w.nii.gz"]
+    assert ends == [
+        "preproc_dwi.nii.gz",
+        "preproc_dwi.b",
+        "brain_mask.nii.gz",
+        "preproc_T1w.nii.gz",
+    ]

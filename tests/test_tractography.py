@@ -60,7 +60,9 @@ def connect(phantom, mask):
     )
 
 
-@pytest.mark.parametrize(("shells", "directions"), [((1000,), 30), ((2000,), 16), ((1000, 2500), 24)])
+@pytest.mark.parametrize(
+    ("shells", "directions"), [((1000,), 30), ((2000,), 16), ((1000, 2500), 24)]
+)
 def test_the_phantoms_bundles_are_recovered(phantom, connect, shells, directions):
     found = connect(scan_of(phantom, shells, directions))
     assert found.counts[BUNDLES].min() > 100
@@ -142,8 +144,12 @@ def test_any_axis_order_with_its_own_bvecs_gives_the_same_matrix(scan, connect, 
 def test_an_oblique_scan_is_tracked_in_the_world(phantom, scan, tmp_path):
     turn = from_matvec(Rotation.from_euler("xz", [25, 30], degrees=True).as_matrix(), [9, 0, -40])
     gradients = replace(scan.gradients, directions=scan.gradients.directions @ turn[:3, :3].T)
-    files = write_scan(tmp_path / "dwi.nii", DiffusionScan(scan.data, turn @ scan.affine, gradients))
-    mask, labels = (Volume(image.data, turn @ scan.affine) for image in (phantom.b0, phantom.labels))
+    files = write_scan(
+        tmp_path / "dwi.nii", DiffusionScan(scan.data, turn @ scan.affine, gradients)
+    )
+    mask, labels = (
+        Volume(image.data, turn @ scan.affine) for image in (phantom.b0, phantom.labels)
+    )
     found = measure_connectome(files.read(), mask, labels, 6, streamlines=3000)
     assert found.counts[BUNDLES].min() > 100
 
@@ -268,7 +274,9 @@ def test_a_flipped_axis_is_caught_in_real_scans(real_data, name):
     mask = mask_brain(scan)
     assert check_gradients(scan, mask, axes) > 1.3
     for axis, flip in zip("xyz", 1 - 2 * np.eye(3), strict=True):
-        wrong = replace(scan.gradients, directions=(scan.gradients.directions @ axes * flip) @ axes.T)
+        wrong = replace(
+            scan.gradients, directions=(scan.gradients.directions @ axes * flip) @ axes.T
+        )
         with pytest.raises(InputError, match=f"if you negate its {axis}$"):
             check_gradients(replace(scan, gradients=wrong), mask, axes)
     late = scan.gradients.select(np.r_[0, np.roll(np.arange(1, len(scan.gradients.b0)), 1)])

@@ -49,8 +49,7 @@ def simulate_paired_dataset(
     brain = images.shrink(Volume(1000.0 * (tissues.data > 0), tissues.affine), _VOXEL_MM)
     for number, strengths in enumerate(truth.strengths[:with_dwi], 1):
         own = [
-            thickened(bundle, strength)
-            for bundle, strength in zip(bundles, strengths, strict=True)
+            thickened(bundle, strength) for bundle, strength in zip(bundles, strengths, strict=True)
         ]
         start = root / f"sub-{number:02}/dwi/sub-{number:02}_space-{SPACES[0]}_desc-preproc_dwi"
         scan = simulate_scan(own, brain, simulate_gradients(directions=_DIRECTIONS), random, _SNR)
