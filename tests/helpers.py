@@ -50,17 +50,6 @@ def contents(folder):
     return {name: path.read_bytes() for name, path in files.items() if name.parts[0][0] != "."}
 
 
-def validator_errors(folder):
-    validator = Path(sys.executable).with_name("bids-validator-deno")
-    environment = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
-    result = subprocess.run([validator, folder, "--json"], capture_output=True, env=environment)
-    return [
-        issue
-        for issue in json.loads(result.stdout)["issues"]["issues"]
-        if issue["severity"] == "error"
-    ]
-
-
 def write_pairs(folder, cohort, structural_order=None, **columns):
     """Write a cohort's files and pairs table; optionally give people each other's connectomes."""
     folder.mkdir(exist_ok=True)

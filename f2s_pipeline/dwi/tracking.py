@@ -24,7 +24,7 @@ LENGTHS = (10, 250)  # mm
 # The usual limit is 45° over an arc of half a voxel. These steps are straight, and the chord of
 # that arc turns by half as much.
 FOD_ANGLE, FOD_CUTOFF = 22.5, 0.1
-TENSOR_ANGLE, FA_CUTOFF = 45, 0.2  # the defaults of PANDA, which made the paper's connectomes
+TENSOR_ANGLE, FA_CUTOFF = 45, 0.2  # the usual limits for tensors
 _ORDER_8_TERMS = 45
 _DIRECTIONS = 150  # about 12° apart
 _LARGEST_TABLE = 800e6  # bytes
