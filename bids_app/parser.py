@@ -126,8 +126,16 @@ _COMMANDS = {
 
 
 def _add_pairs(parser: ArgumentParser) -> None:
-    explanation = "a table with the columns participant_id, functional and structural"
+    explanation = (
+        "an f2s or XCP-D output folder, or a table of participant_id, functional, structural"
+    )
     parser.add_argument("pairs", metavar="PAIRS", type=_path, help=explanation)
+    parser.add_argument(
+        "--structural-dir",
+        type=_path,
+        metavar="DIR",
+        help="f2s's or QSIRecon's connectomes, if not in PAIRS",
+    )
 
 
 def _add_training_options(parser: ArgumentParser) -> None:

@@ -39,6 +39,12 @@ def entities(path: Path) -> dict[str, str]:
     return {match[1]: match[2] for match in matches if match}
 
 
+def atlas(path: Path) -> str | None:
+    """XCP-D has named atlases with both of these entities."""
+    found = entities(path)
+    return found.get("atlas", found.get("seg"))
+
+
 def prefix(source: Path, atlas: str | None) -> str:
     """How the names of a source's results start: its entities, or else its stem, and the atlas."""
     parts = stem(source).split("_")

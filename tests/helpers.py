@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from f2s_pipeline.connectivity import to_matrix
+from f2s_pipeline.evaluation.scores import score_people, summarise
 
 
 def one(folder, pattern):
@@ -33,6 +34,12 @@ def contents(folder):
     """Every visible file's bytes, by relative path."""
     files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in files.items() if name.parts[0][0] != "."}
+
+
+def scores_of(predicted, cohort):
+    """Of predictions for the people after the first 48, which are to train on."""
+    people = score_people(np.array(predicted), cohort.shares[48:], cohort.shares[:48].mean(axis=0))
+    return summarise(people, np.arange(len(people)))["value"]
 
 
 def write_pairs(folder, cohort, structural_order=None, **columns):

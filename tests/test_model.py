@@ -5,22 +5,16 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import contents, errors, one, read_matrix, write_pairs
+from helpers import contents, errors, one, read_matrix, scores_of, write_pairs
 
 from f2s_pipeline.connectivity import Scan, to_edges
 from f2s_pipeline.errors import InputError
-from f2s_pipeline.evaluation.scores import score_people, summarise
 from f2s_pipeline.model.card import STARTER, read_card
 from f2s_pipeline.model.storage import load_model, save_model
 from f2s_pipeline.model.training import Options, train
 from f2s_pipeline.simulation.people import simulate_cohort
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
-
-
-def scores_of(predicted, cohort):
-    people = score_people(np.array(predicted), cohort.shares[48:], cohort.shares[:48].mean(axis=0))
-    return summarise(people, np.arange(24))["value"]
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -42,7 +36,8 @@ def test_a_planted_link_is_recovered_and_a_shuffled_one_is_not(shuffled, cohort,
     scores = scores_of([to_edges(read_matrix(table).to_numpy()) for table in tables], cohort)
     trained = read_card(model).held_out["model"]["skill"]["value"]
     if shuffled:
-        assert max(abs(scores["skill"]), abs(trained)) < 0.03
+        assert max(abs(scores["skill"]), abs(trained)) < 0.015
+        assert scores["top1"] < 0.4
     else:
         assert min(scores["skill"], trained) > 0.3
         assert scores["top1"] > 0.9

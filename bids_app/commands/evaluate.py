@@ -57,7 +57,9 @@ def _test_model(arguments: Namespace) -> pd.DataFrame:
     ]:
         raise InputError(f"--{unused[0]} is for training, and with --model nothing is trained")
     model = load_model(arguments.model, arguments.device)
-    cohort = read_pairs(arguments.pairs, model.card.atlas, model.card.regions)
+    cohort = read_pairs(
+        arguments.pairs, model.card.atlas, model.card.regions, arguments.structural_dir
+    )
     if model.card.caveat:
         log.info("%s", model.card.caveat)
     log.info("A model holds no ids: make sure yourself that it was not trained on these people.")

@@ -10,9 +10,8 @@ from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io.files import require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import ModelCard, read_card
-from f2s_pipeline.model.storage import save_model
 from f2s_pipeline.model.tensors import choose_device
-from f2s_pipeline.model.training import Options, train
+from f2s_pipeline.model.training import Options, train_to_file
 
 log = logging.getLogger("f2s")
 
@@ -24,11 +23,8 @@ def run(arguments: Namespace) -> int:
     cohort = read_cohort(arguments)
     counts = len(cohort), len(cohort.scans), len(cohort.regions), device.type.upper()
     log.info("Training on %d people, %d runs and %d regions, on the %s", *counts)
-    checkpoint = path.with_name(f"{path.name}.checkpoint")
     with blame(arguments.pairs):
-        model = train(cohort, training_options(arguments), checkpoint)
-    save_model(model, path)
-    checkpoint.unlink(missing_ok=True)
+        model = train_to_file(cohort, training_options(arguments), path)
     _log_scores(model.card)
     log.info("%s", model.card.terms)
     log.info("The model is in %s", path)
@@ -36,8 +32,8 @@ def run(arguments: Namespace) -> int:
 
 
 def read_cohort(arguments: Namespace) -> Cohort:
-    regions = read_card(arguments.init).regions if arguments.init else None
-    return read_pairs(arguments.pairs, arguments.atlas, regions)
+    regions = training_options(arguments).regions
+    return read_pairs(arguments.pairs, arguments.atlas, regions, arguments.structural_dir)
 
 
 def training_options(arguments: Namespace) -> Options:

@@ -79,7 +79,7 @@ def _predict(model: Model, person: Person, seed: int) -> list[Prediction]:
 def _score(model: Model, predictions: Sequence[Prediction], measured: np.ndarray) -> pd.DataFrame:
     marginals, known = model.marginals, ~np.isnan(measured)
     expected = np.stack([prediction.expected for prediction in predictions])
-    table = scores.score_people(expected, measured, marginals.mean.numpy(force=True))
+    table = scores.score_people(expected, measured, model.group_mean().expected)
     # A partly measured connectome's shares are of the measured part alone.
     measured = measured * (expected * known).sum(axis=1, keepdims=True)
 

@@ -11,6 +11,7 @@ from f2s_pipeline import limits, naming
 from f2s_pipeline.connectivity import Scan, to_edges
 from f2s_pipeline.errors import InputError, blame, some
 from f2s_pipeline.io.files import read_json
+from f2s_pipeline.io.other_tools import read_qsirecon, xcpd_outliers
 from f2s_pipeline.io.tables import Numbers, read_numbers
 
 _ROUNDING = 5e-3
@@ -24,6 +25,8 @@ def numbered_regions(count: int) -> tuple[str, ...]:
 def read_functional(path: Path, regions: Sequence[str]) -> Scan:
     """A time series or a correlation matrix, with what its sidecar says of it."""
     table = read_numbers(path)
+    if path.name.endswith("_timeseries.tsv"):
+        table = replace(table, values=table.values[~xcpd_outliers(path, len(table.values))])
     with blame(path):
         scan = _to_scan(table, regions)
     sidecar = naming.sidecar(path)
@@ -57,9 +60,13 @@ def _to_scan(table: Numbers, regions: Sequence[str]) -> Scan:
     return scan
 
 
-def read_structural(path: Path, regions: Sequence[str]) -> np.ndarray:
+def read_structural_table(path: Path, atlas: str | None) -> Numbers:
+    return (path.suffix.lower() == ".mat" and read_qsirecon(path, atlas)) or read_numbers(path)
+
+
+def read_structural(path: Path, regions: Sequence[str], atlas: str | None = None) -> np.ndarray:
     """A connectome's upper triangle, symmetrised. Edges that were not measured are NaN."""
-    table = read_numbers(path)
+    table = read_structural_table(path, atlas)
     with blame(path):
         matrix = _square(table, regions)
     np.fill_diagonal(matrix, np.nan)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -196,18 +197,22 @@ def _refuse_repeats(names: Sequence[str], path: Path) -> None:
         raise InputError(f"repeats the name {some(np.array(names)[folded.duplicated()])}", path)
 
 
-def _read_array(path: Path) -> np.ndarray:
+def read_arrays(path: Path) -> dict[str, Any]:
+    """The named contents of a .mat or .npy file."""
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
     _check_size(path)
     try:
-        found = loadmat(path) if path.suffix.lower() == ".mat" else {"array": np.load(path)}
+        return loadmat(path) if path.suffix.lower() == ".mat" else {"array": np.load(path)}
     except (OSError, ValueError, EOFError, IndexError, NotImplementedError, MatReadError) as error:
         raise InputError(f"cannot be read ({error})", path) from error
+
+
+def _read_array(path: Path) -> np.ndarray:
     tables = {
         name: array
-        for name, array in found.items()
+        for name, array in read_arrays(path).items()
         if isinstance(array, np.ndarray) and array.dtype.kind in "iuf" and array.ndim == 2
         if min(array.shape) > 1
     }

@@ -15,7 +15,7 @@ from f2s_pipeline.cohort import Cohort, fill_unmeasured
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import checksum
 from f2s_pipeline.model.anchor.crossfit import cross_fit
-from f2s_pipeline.model.card import ModelCard
+from f2s_pipeline.model.card import ModelCard, read_card
 from f2s_pipeline.model.checkpoint import Checkpoint
 from f2s_pipeline.model.held_out import HeldOut, proven_gain
 from f2s_pipeline.model.marginals import fit_marginals
@@ -27,7 +27,7 @@ from f2s_pipeline.model.network.paper import PaperGenerator
 from f2s_pipeline.model.network.prior import fit_prior, fit_scores
 from f2s_pipeline.model.network.spread import fit_spread
 from f2s_pipeline.model.presets import PRESETS
-from f2s_pipeline.model.storage import load_model
+from f2s_pipeline.model.storage import load_model, save_model
 from f2s_pipeline.model.tensors import choose_device, to_shares
 
 log = logging.getLogger("f2s")
@@ -42,6 +42,19 @@ class Options:
     device: str = "auto"
     init: Path | None = None  # a model to adapt
     progress: bool = False
+
+    @property
+    def regions(self) -> list[str] | None:
+        """The regions that the cohort must be read on, if any."""
+        return read_card(self.init).regions if self.init else None
+
+
+def train_to_file(cohort: Cohort, options: Options, path: Path) -> Model:
+    """Train and save. Until then a checkpoint lies beside `path`."""
+    checkpoint = path.with_name(f"{path.name}.checkpoint")
+    save_model(model := train(cohort, options, checkpoint), path)
+    checkpoint.unlink(missing_ok=True)
+    return model
 
 
 def train(cohort: Cohort, options: Options | None = None, checkpoint: Path | None = None) -> Model:

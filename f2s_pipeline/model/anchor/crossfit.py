@@ -14,6 +14,7 @@ from f2s_pipeline.model.checkpoint import Checkpoint
 from f2s_pipeline.model.tensors import TINY, Fitted
 
 _RIDGE = 0.05
+_LEAST_WEIGHT = 0.1  # an unproven shift is kept small, so that its direction can be tested
 
 
 class Reference(Fitted):
@@ -100,8 +101,9 @@ def cross_fit(
 
 
 def _shrinkage(shift: Tensor, missed: Tensor) -> Tensor:
-    """The slope of held-out people's true shifts on the predicted ones, under a prior of 1 ± ½."""
+    """The slope of held-out people's true shifts on the predicted ones, less where it is unsure."""
     match, energy = (shift * missed).sum(1), shift.square().sum(1) + TINY
     slope = match.sum() / energy.sum()
     variance = ((match - slope * energy) / energy.sum()).square().sum()
-    return ((slope + 4 * variance) / (1 + 4 * variance)).clamp(0.1, 1)
+    # The variance is doubled because each pair of people meets in two folds.
+    return (slope - 2 * variance / slope.clamp_min(TINY)).clamp(_LEAST_WEIGHT, 1)

@@ -7,7 +7,6 @@ from f2s_pipeline.model.tensors import TINY, invert
 
 MAX_RANK, _PEOPLE_PER_RANK = 12, 3  # stored weights have far fewer components than there are people
 _RIDGE_PENALTY = 2.0  # in units of the kernel's mean diagonal
-_OWN_EDGE_PRIOR = 0.03  # across cohorts, stronger coupling than usual goes with a stronger tract
 _PRIOR_WIDTH, _PRIOR_ROUNDS = 0.02, 5  # in units of correlation with the shift
 
 
@@ -40,10 +39,7 @@ def compress(encoder: Tensor, decoder: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def blend(views: Tensor, shift: Tensor, mean_root: Tensor) -> Tensor:
-    """Each view's weight on each edge: linear in edge strength, and shrunk toward a prior.
-
-    `views` is (people, views, edges), and the first view is the edge's own connectivity.
-    """
+    """Each view's weight on each edge: linear in edge strength, and shrunk toward zero."""
     energy = shift.square().sum(0) + TINY
     strength = 2 * (mean_root / mean_root.max()).sqrt()
     gates = torch.stack([torch.ones_like(strength), strength - strength @ energy / energy.sum()])
@@ -56,21 +52,19 @@ def blend(views: Tensor, shift: Tensor, mean_root: Tensor) -> Tensor:
         grams.append((design @ design.T).double())
         matches.append((design @ target).double())
     gram, match = torch.stack(grams), torch.stack(matches)
-    prior = torch.zeros_like(match[0])
-    prior[0] = _OWN_EDGE_PRIOR
 
     def solve(penalty: Tensor) -> Tensor:
-        return torch.linalg.solve(gram.sum(0) + penalty.diag(), match.sum(0) + penalty * prior)
+        return torch.linalg.solve(gram.sum(0) + penalty.diag(), match.sum(0))
 
-    # Start from a loose fit: at the prior, a strong link would be mistaken for noise.
-    weights, variance = solve(torch.full_like(prior, 1e-3)), prior.new_tensor(_PRIOR_WIDTH**2)
+    # Start from a loose fit: at zero, a strong link would be mistaken for noise.
+    weights = solve(torch.full_like(match[0], 1e-3))
     for _ in range(_PRIOR_ROUNDS):
         # Edges are not independent, so the noise is measured between people. It is doubled because
         # leave-one-out counts each pair of people twice.
         noise = 2 * (match - gram @ weights).square().sum(0) / (gram.sum(0).diagonal() + TINY)
-        weights = solve(noise / variance + 1e-6)
         # The prior widens as far as the evidence goes, so a strong link is not held back.
-        variance = _PRIOR_WIDTH**2 + (weights - prior).square().mean()
+        variance = _PRIOR_WIDTH**2 + weights.square().mean()
+        weights = solve(noise / variance + 1e-6)
     return size * (weights.float().view(len(gates), -1, 1) * gains).sum(0)
 
 

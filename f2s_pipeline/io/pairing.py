@@ -1,0 +1,140 @@
+"""Which functional file goes with which structural one: from a table, or from derivative folders.
+
+Either way the result has a row per pair, in the columns of a pairs table, with paths in full.
+"""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from f2s_pipeline import naming
+from f2s_pipeline.errors import InputError, some
+from f2s_pipeline.io.dataset import DESCRIPTION, SOURCE
+from f2s_pipeline.io.files import read_json
+from f2s_pipeline.io.tables import read_records
+
+log = logging.getLogger("f2s")
+FILES = ("functional", "structural")
+REQUIRED = ("participant_id", *FILES)
+GROUPS = ("fold", "family_id")
+_STRUCTURAL = ("stat-count_desc-empiricalSC_relmat.tsv", "connectivity.mat")  # f2s's, QSIRecon's
+
+
+def list_pairs(
+    path: Path, atlas: str | None = None, structural_dir: Path | None = None
+) -> pd.DataFrame:
+    if path.is_dir():
+        return _from_folders(path.absolute(), (structural_dir or path).absolute(), atlas)
+    if structural_dir:
+        raise InputError("is a table, which names its own structural files", path)
+    table = _read_people(path, REQUIRED)
+    for column in FILES:
+        table[column] = [
+            (path.parent / name.replace("\\", "/")).absolute() for name in table[column]
+        ]
+        owners = table.groupby(column)["participant_id"].unique()
+        if (shared := owners[owners.map(len) > 1]).size:
+            raise InputError(f"{shared.index[0].name} is listed for {some(shared.iloc[0])}", path)
+    return table
+
+
+def _read_people(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
+    table = read_records(path)
+    if absent := [column for column in required if column not in table]:
+        raise InputError(f"has no column {some(absent)}; it has {some(table.columns)}", path)
+    if table.empty:
+        raise InputError("lists nobody", path)
+    table = table.reindex(columns=[*required, *GROUPS], fill_value="")
+    for column in required:
+        if (blank := table[column].isin(["", "n/a"])).any():
+            raise InputError(f"line {blank.idxmax()} has no {column}", path)
+    for column in GROUPS:  # a spreadsheet turns 1 into 1.0
+        table[column] = table[column].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    ids = table["participant_id"].str.replace(r"(?i)^sub-", "", regex=True)
+    for _, spellings in ids.groupby(_loosely(ids)):
+        if spellings.nunique() > 1:
+            raise InputError(
+                f"{some(spellings.unique())} may be one person; spell it one way", path
+            )
+    return table.assign(participant_id="sub-" + ids)
+
+
+def _loosely(ids: pd.Series) -> pd.Series:
+    return ids.str.casefold().str.removeprefix("sub-").str.lstrip("0")
+
+
+def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None) -> pd.DataFrame:
+    series = _find(functional_dir, "func", naming.TIMESERIES)
+    atlases = sorted({naming.atlas(path) or "" for path in series})
+    if atlas in atlases:
+        series = [path for path in series if naming.atlas(path) == atlas]
+    elif len(atlases) > 1 or (atlas and any(atlases)):
+        raise InputError(f"has series on {some(atlases, 20)}; choose with --atlas", functional_dir)
+    # XCP-D also joins a task's runs end to end, under the same name without run or dir.
+    joined = {
+        _without_run(path) for path in series if _without_run(path) != naming.entities(path).items()
+    }
+    series = [path for path in series if frozenset(naming.entities(path).items()) not in joined]
+
+    connectomes = next(filter(None, (_find(structural_dir, "dwi", end) for end in _STRUCTURAL)), [])
+    if not series:
+        raise InputError(f"has no sub-*/[ses-*/]func/*_{naming.TIMESERIES}", functional_dir)
+    if not connectomes:
+        raise InputError(f"has no sub-*/[ses-*/]dwi/*_{' or *_'.join(_STRUCTURAL)}", structural_dir)
+    rows = _match(series, connectomes)
+    if not rows:
+        raise InputError("nobody has both series and a connectome in one session", functional_dir)
+    table = pd.DataFrame(rows, columns=REQUIRED)
+    return table.join(_groups(functional_dir), on=_loosely(table["participant_id"])).fillna("")
+
+
+def _find(root: Path, datatype: str, ending: str) -> list[Path]:
+    patterns = (f"sub-*/{session}{datatype}/sub-*_{ending}" for session in ("", "ses-*/"))
+    return sorted(path for pattern in patterns for path in root.glob(pattern))
+
+
+def _without_run(path: Path) -> frozenset[tuple[str, str]]:
+    return frozenset(
+        pair for pair in naming.entities(path).items() if pair[0] not in ("run", "dir")
+    )
+
+
+def _match(series: list[Path], connectomes: list[Path]) -> list[tuple[str, Path, Path]]:
+    """Pair by participant and session. A file with no session goes with any of the person's."""
+    people: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    for kind, paths in enumerate((series, connectomes)):
+        for path in paths:
+            people[f"sub-{naming.entities(path)['sub']}"][kind].append(path)
+
+    def session(path: Path) -> str | None:
+        return naming.entities(path).get("ses")
+
+    rows = []
+    for person, (functional, structural) in sorted(people.items()):
+        pairs = [
+            (one, other)
+            for one in functional
+            for other in structural
+            if session(one) == session(other) or None in (session(one), session(other))
+        ]
+        rows += [(person, *pair) for pair in pairs]
+        for own, lacking in ((functional, "structural connectome"), (structural, "fMRI series")):
+            alone = {session(path) for path in own if not any(path in pair for pair in pairs)}
+            for label in sorted(alone, key=str):
+                log.warning(
+                    "Left out %s%s: no %s", person, f" ses-{label}" if label else "", lacking
+                )
+    return rows
+
+
+def _groups(folder: Path) -> pd.DataFrame:
+    """Folds and families from participants.tsv: the folder's own, or else its source's."""
+    description = read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).is_file() else {}
+    source = str(description.get("DatasetLinks", {}).get(SOURCE, "."))
+    for path in (folder / "participants.tsv", folder / source / "participants.tsv"):
+        if path.is_file():
+            table = _read_people(path, ("participant_id",)).drop_duplicates()
+            return table.set_index(_loosely(table["participant_id"]))[list(GROUPS)]
+    return pd.DataFrame(columns=GROUPS, dtype=object)
