@@ -104,14 +104,14 @@ def test_adapting_helps_a_small_site_and_a_wrong_start_does_no_harm(model_file):
     everyone = simulate_cohort(people=100, regions=20, volumes=600, seed=0)
 
     def skill(cohort, init):
-        site, new = cohort.select(range(48, 64)), cohort.select(range(64, 100))
+        site, new = cohort.select(range(48, 54)), cohort.select(range(64, 100))
         model = train(site, Options(epochs=1, init=init))
         assert (model.card.adapted_from is None) == (init is None)
         predicted = np.array([model.predict(scan, samples=0).expected for scan in new.scans])
         people = score_people(predicted, new.shares, site.shares.mean(axis=0))
         return 1 - people["error"].sum() / people["mean_error"].sum()
 
-    assert skill(everyone, model_file) > skill(everyone, None) + 0.015
+    assert skill(everyone, model_file) > skill(everyone, None) + 0.05
     elsewhere = simulate_cohort(people=100, regions=20, volumes=600, seed=1)
     assert skill(elsewhere, model_file) > skill(elsewhere, None) - 0.03
 
