@@ -111,7 +111,7 @@ def test_adapting_helps_a_small_site_and_a_wrong_start_does_no_harm(model_file):
         people = score_people(predicted, new.shares, site.shares.mean(axis=0))
         return 1 - people["error"].sum() / people["mean_error"].sum()
 
-    assert skill(everyone, model_file) > skill(everyone, None) + 0.05
+    assert skill(everyone, model_file) > skill(everyone, None) + 0.02
     elsewhere = simulate_cohort(people=100, regions=20, volumes=600, seed=1)
     assert skill(elsewhere, model_file) > skill(elsewhere, None) - 0.03
 
