@@ -83,7 +83,7 @@ def find_diffusion(
             require_fetched(scan.files)
             yield scan
         except InputError as error:
-            yield Refusal(error)
+            yield Refusal(error, group)
 
 
 def _raw(images: list[Path], anatomy: Anatomy) -> Diffusion:

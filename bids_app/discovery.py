@@ -22,7 +22,7 @@ from f2s_bids_app.indexing import (
 from f2s_bids_app.raw_runs import Anatomy, RawRun, raw_run
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import SPACES
-from f2s_pipeline.errors import InputError, some
+from f2s_pipeline.errors import InputError, Unsuitable, some
 from f2s_pipeline.io.files import Metadata, read_json
 
 _QUERIES = ("bold", "dwi", "t1w")
@@ -47,6 +47,7 @@ class Refusal:
     """A run that cannot be used."""
 
     error: InputError
+    images: Sequence[Path] = ()
 
 
 def list_participants(bids_dir: Path, wanted: Sequence[str] | None) -> list[str]:
@@ -119,7 +120,7 @@ def find_runs(
             require_in_place(run.bold, bids_dir)
             yield run
         except InputError as error:
-            yield Refusal(error)
+            yield Refusal(error, images)
 
 
 def require_in_place(image: Path, bids_dir: Path) -> None:
@@ -132,17 +133,17 @@ def _choose(versions: list[Path], spaces: Sequence[str]) -> Path:
     found = {path: naming.entities(path) for path in versions}
     whole = [path for path in versions if "echo" not in found[path]]
     if not whole:
-        raise InputError(
+        raise Unsuitable(
             "this run has only single echoes; f2s needs their combination", versions[0]
         )
     plain = [path for path in whole if found[path].get("desc", "preproc") == "preproc"]
     if not plain:
-        raise InputError("this run has no desc-preproc image", whole[0])
+        raise Unsuitable("this run has no desc-preproc image", whole[0])
     usable = [path for path in plain if found[path].get("space") in spaces]
     if not usable:
         present = sorted({found[path].get("space", "native") for path in plain})
         cause = f"this run is only in space {', '.join(present)}; accepted: {', '.join(spaces)}"
-        raise InputError(cause, plain[0])
+        raise Unsuitable(cause, plain[0])
     return min(
         usable,
         key=lambda path: (

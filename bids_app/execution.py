@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from f2s_bids_app.diffusion_runs import Diffusion
-from f2s_bids_app.discovery import Run
+from f2s_bids_app.discovery import Refusal, Run
 from f2s_bids_app.indexing import is_raw
 from f2s_bids_app.raw_runs import NO_T1W, RawRun
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import AAL90
-from f2s_pipeline.errors import InputError
+from f2s_pipeline.errors import InputError, Unsuitable
+from f2s_pipeline.io import records
 from f2s_pipeline.io.dataset import DIFFUSION, retire, source_uri
 from f2s_pipeline.io.files import write_atomically
 from f2s_workflows.builders import init_run_wf
@@ -42,6 +43,7 @@ from nipype import Node, Workflow  # isort: skip (f2s_workflows first turns its 
 log = logging.getLogger("f2s")
 _RUNS_PER_GRAPH = 64  # Nipype's time to build a graph grows faster than the graph
 _BEFORE_LABELS = (RegisterT1w, Realign, RegisterScan)
+_INTERRUPTED = "it was started, and has not finished"
 Job = Run | RawRun | Diffusion
 
 
@@ -59,6 +61,8 @@ class Execution:
         logging.getLogger("nipype.workflow").setLevel(logging.ERROR)
         predicts = not all(isinstance(run, Diffusion) for run in runs)
         plugin = LocalPlugin(processes, self._report, self._load_model if predicts else None)
+        for run in runs:
+            self.record(_images(run), records.FAILED, _INTERRUPTED, unless_known=True)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
             workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
             workflow.config["execution"] = {"create_report": False}
@@ -66,6 +70,22 @@ class Execution:
                 self._add(run, workflow)
             workflow.run(plugin)
         return self.done
+
+    def refuse(self, refusal: Refusal) -> None:
+        log.error("%s", refusal.error)
+        status = records.SKIPPED if isinstance(refusal.error, Unsuitable) else records.FAILED
+        self.record(refusal.images, status, str(refusal.error))
+
+    def record(
+        self, images: Sequence[Path], status: str, reason: str = "", *, unless_known: bool = False
+    ) -> None:
+        """For the group level."""
+        reason = naming.relative(reason, self.bids_dir, self.output_dir, self.work_dir)
+        for name in set(map(naming.run, images)):
+            with suppress(OSError):  # on a full disk, the run's own error is the one to show
+                records.write_status(
+                    self.output_dir, name, status, reason, unless_known=unless_known
+                )
 
     def _add(self, run: Job, workflow: Workflow) -> None:
         run_wf, inputs = self._dwi_wf(run) if isinstance(run, Diffusion) else self._bold_wf(run)
@@ -122,9 +142,12 @@ class Execution:
                 line = self._explain(failure, run, name)
                 if isinstance(node.interface, RegisterT1w):
                     line = f"{run.files[0]}: its T1w cannot be used: {line}"
+                skipped = f"{Unsuitable.__module__}.{Unsuitable.__name__}: " in failure
+                self.record(_images(run), records.SKIPPED if skipped else records.FAILED, line)
                 log.error("%s%s", line, retire(self._outdated(run, node), self.output_dir))
             elif isinstance(node.interface, DerivativesSink | ConnectomeSink):
                 self.done += 1
+                self.record(_images(run), records.DONE)
                 for caveat in self._caveats(run):
                     log.warning("%s: %s", run.files[0], caveat)
                 log.info("Done: %s", _title(run))
@@ -151,13 +174,17 @@ class Execution:
 
     def _explain(self, failure: str, run: Job, name: str) -> str:
         """One line. Nipype keeps only the text of an interface's exception."""
-        if known := re.findall(rf"{InputError.__module__}\.InputError: (.*)", failure):
+        if known := re.findall(rf"{InputError.__module__}\.\w+: (.*)", failure):
             return known[-1]
         line = f"{run.files[0]}: {failure.strip().splitlines()[-1].strip()}"
         with suppress(OSError):
             details = write_atomically(self.work_dir / "crashes" / f"{name}.txt", failure.encode())
             line += f" (details in {details})"
         return line
+
+
+def _images(run: Job) -> list[Path]:
+    return run.images if isinstance(run, Diffusion) else [run.bold]
 
 
 def _title(run: Job) -> str:

@@ -13,7 +13,7 @@ from f2s_pipeline.model.presets import PRESETS
 _DESCRIPTION = """\
 Predict a person's structural connectome from their fMRI, with DiffGAN-F2S.
 
-As a BIDS App:  f2s BIDS_DIR OUTPUT_DIR participant [options]"""
+As a BIDS App:  f2s BIDS_DIR OUTPUT_DIR participant|group [options]"""
 _EPILOG = (
     "Exit status: 0 all done; 1 some runs failed and the others finished; 2 nothing could start."
 )
@@ -23,14 +23,17 @@ _NEED_TRACTOGRAPHY = ("dwi_only", "tracking", "streamlines", "save_tractogram")
 def parse_arguments(argv: Sequence[str]) -> Namespace:
     parser, words = build_parser(), list(argv)
     # BIDS Apps name their level after the two folders.
-    if "participant" in words and words[0] not in _COMMANDS:
-        words.insert(0, words.pop(words.index("participant")))
+    levels = [place for place, word in enumerate(words) if word in ("participant", "group")]
+    if levels and words[0] not in _COMMANDS:
+        words.insert(0, words.pop(2 if 2 in levels else levels[0]))
     elif words and words[0] not in _COMMANDS and Path(words[0]).is_dir():
-        parser.error("after a folder, f2s expects: BIDS_DIR OUTPUT_DIR participant [options]")
+        parser.error("after a folder, f2s expects: BIDS_DIR OUTPUT_DIR participant|group [options]")
     arguments = parser.parse_args(words)
     for option in _NEED_TRACTOGRAPHY:
         if getattr(arguments, option, None) and not arguments.tractography:
             parser.error(f"--{option.replace('_', '-')} needs --tractography")
+    if getattr(arguments, "covariates", None) and not arguments.contrast:
+        parser.error("--covariates needs --contrast")
     return arguments
 
 
@@ -89,16 +92,41 @@ def _participant(parser: ArgumentParser) -> None:
     )
     _add_prediction_options(parser)
     _add_tractography_options(parser)
-    parser.add_argument(
-        "--nprocs", type=_whole(1), default=_usable_cpus(), metavar="N",
-        help="CPUs to use (default: all that this job may use)",
-    )  # fmt: skip
+    _add_nprocs(parser)
     parser.add_argument(
         "--work-dir", "-w", type=_path, metavar="DIR", help="the cache (default: OUTPUT_DIR/.work)"
     )
-    parser.add_argument(
-        "--no-reports", action="store_true", help="write no HTML reports (this version has none)"
+    _add_no_reports(parser)
+
+
+def _group(parser: ArgumentParser) -> None:
+    """Gather the participant level's results, and compare two groups."""
+    add = parser.add_argument
+    add("bids_dir", metavar="BIDS_DIR", type=_path)
+    add("output_dir", metavar="OUTPUT_DIR", type=_path)
+    add(
+        "--participant-label",
+        "--participant_label",
+        nargs="+",
+        action="extend",
+        type=_label("sub"),
+        metavar="LABEL",
+        help="default: all",
     )
+    add("--contrast", nargs=3, metavar=("COLUMN", "A", "B"), help="A less B, in participants.tsv")
+    add("--covariates", nargs="+", default=[], metavar="COLUMN", help="to adjust the contrast for")
+    add(
+        "--participants-file",
+        type=_path,
+        metavar="TABLE",
+        help="default: BIDS_DIR/participants.tsv",
+    )
+    add(
+        "--permutations", type=_whole(100, 100_000), default=5000, metavar="N", help="default: 5000"
+    )
+    add("--seed", type=_whole(0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+    _add_nprocs(parser)
+    _add_no_reports(parser)
 
 
 def _train(parser: ArgumentParser) -> None:
@@ -132,11 +160,23 @@ def _demo(parser: ArgumentParser) -> None:
 
 _COMMANDS = {
     "participant": _participant,
+    "group": _group,
     "train": _train,
     "predict": _predict,
     "evaluate": _evaluate,
     "demo": _demo,
 }
+
+
+def _add_nprocs(parser: ArgumentParser) -> None:
+    explanation = "CPUs to use (default: all that this job may use)"
+    parser.add_argument(
+        "--nprocs", type=_whole(1), default=_usable_cpus(), metavar="N", help=explanation
+    )
+
+
+def _add_no_reports(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-reports", action="store_true", help="write no HTML pages")
 
 
 def _add_pairs(parser: ArgumentParser) -> None:
@@ -162,6 +202,7 @@ def _add_training_options(parser: ArgumentParser) -> None:
         help="the atlas's name; AAL90 also names unnamed regions",
     )
     add("--init", type=_path, metavar="MODEL", help="a model to adapt to these people")
+    _add_no_reports(parser)
     add("--epochs", type=_whole(0), metavar="N", help="the most epochs (default: the preset's)")
     _add_device_and_seed(parser)
 

@@ -13,6 +13,10 @@ class InputError(ValueError):
         super().__init__(f"{path}: {self.cause}" if path else self.cause)
 
 
+class Unsuitable(InputError):
+    """A sound run that f2s cannot use, such as a short one. It counts as skipped, not as failed."""
+
+
 @contextmanager
 def blame(path: Path | str) -> Iterator[None]:
     """Name `path` in the input errors of array code, which knows nothing of files."""
@@ -21,7 +25,7 @@ def blame(path: Path | str) -> Iterator[None]:
     except InputError as error:
         if error.path:
             raise
-        raise InputError(error.cause, path) from error
+        raise type(error)(error.cause, path) from error
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

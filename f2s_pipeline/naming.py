@@ -13,6 +13,8 @@ UPPER = "stat-p95_desc-upperSC_relmat.tsv"
 EMPIRICAL = "stat-count_desc-empiricalSC_relmat.tsv"
 LENGTHS = "stat-mean_desc-length_relmat.tsv"
 TRACTOGRAM = "tractogram.tck"
+LABELS = "dseg.nii.gz"
+GROUP = "group"
 
 PERSON_SCORES, SUMMARY_SCORES = "per_person.tsv", "summary.tsv"
 
@@ -23,11 +25,12 @@ BIDSIGNORE = (
     "*_stat-coverage_bold.*",
     "*_tractogram.*",
     "*.html",
-    "figures",
+    GROUP,
 )
 
 _EXTENSION = re.compile(r"(\.[A-Za-z]\w*?)?(\.gz)?$")
 _ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
+_OF_ONE_IMAGE = ("space", "cohort", "res", "desc", "echo", "part")
 _DESCRIBE_CONTENT = ("atlas", "seg", "stat", "meas", "desc", "bold", "dwi", "timeseries", "relmat")
 
 
@@ -76,8 +79,40 @@ def folder(source: Path) -> Path:
     return Path(*(f"{key}-{found[key]}" for key in ("sub", "ses") if key in found), datatype)
 
 
+def run(image: Path) -> str:
+    """One name for a run, whatever the space, echo or part of this image of it."""
+    kept = [f"{key}-{value}" for key, value in entities(image).items() if key not in _OF_ONE_IMAGE]
+    return "_".join([*kept, stem(image).rsplit("_", 1)[-1]])
+
+
+def record(name: str) -> Path:
+    """Where a file that reports are drawn from goes, inside the output dataset."""
+    return Path(".records", name.split("_")[0], name)
+
+
+def page(name: str) -> str:
+    return f"{name}.html"
+
+
+def find(root: Path, datatype: str, ending: str, person: str = "sub-*") -> list[Path]:
+    patterns = (f"{person}/{session}{datatype}/sub-*_{ending}" for session in ("", "ses-*/"))
+    return sorted(path for pattern in patterns for path in root.glob(pattern))
+
+
+def same_session(one: str | None, other: str | None) -> bool:
+    """A file with no session goes with any of the person's."""
+    return one == other or None in (one, other)
+
+
+def relative(text: str, *folders: Path) -> str:
+    """A message without the local folders that its paths start with."""
+    for folder in sorted(map(str, folders), key=len, reverse=True):
+        text = text.replace(f"{folder}/", "")
+    return text
+
+
 def labels(source: Path, atlas: str) -> str:
-    return f"{prefix(source, atlas)}_dseg.nii.gz"
+    return f"{prefix(source, atlas)}_{LABELS}"
 
 
 def confounds(source: Path) -> str:

@@ -9,11 +9,15 @@ import pandas as pd
 
 from f2s_bids_app.commands import DONE
 from f2s_bids_app.commands.train import read_cohort, training_options
+from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.evaluation import comparison, scores
+from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import checksum, require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.scores import write_scores
+from f2s_pipeline.model.card import ModelCard
 from f2s_pipeline.model.storage import load_model
 from f2s_pipeline.model.training import train
 
@@ -24,13 +28,13 @@ def run(arguments: Namespace) -> int:
     require_writable(arguments.output_dir)
     about = {"Sources": [arguments.pairs.name], "Seed": arguments.seed}
     if arguments.model:
-        table = _test_model(arguments)
+        table, cards = _test_model(arguments)
         about |= {
             "Method": "a given model on these pairs",
             "ModelSHA256": checksum(arguments.model),
         }
     else:
-        table = _cross_validate(arguments)
+        table, cards = _cross_validate(arguments)
         about |= {"Method": f"{table['fold'].nunique()}-fold cross-validation"}
         about |= {"Preset": arguments.preset, "Epochs": arguments.epochs}
         about |= {"AdaptedFrom": checksum(arguments.init)} if arguments.init else {}
@@ -40,6 +44,15 @@ def run(arguments: Namespace) -> int:
         skill.set_axis(["value", "lower", "upper"]), table["participant_id"].nunique()
     )
     write_scores(arguments.output_dir, table, summary, about | {"Verdict": verdict})
+    page = arguments.output_dir / naming.page("evaluation")
+    if arguments.no_reports:
+        retire([page] if page.exists() else [], arguments.output_dir)
+    else:
+        keep_matplotlib_out_of_home()
+        from f2s_pipeline.reports.models import write_evaluation_page
+
+        statements = [verdict, f"Method: {about['Method']}.", *filter(None, [cards[0].caveat])]
+        write_evaluation_page(scores.with_skill(table), summary, cards, statements, page)
     for checkpoint in arguments.output_dir.glob(".fold*.checkpoint"):
         checkpoint.unlink()
 
@@ -51,7 +64,7 @@ def run(arguments: Namespace) -> int:
     return DONE
 
 
-def _test_model(arguments: Namespace) -> pd.DataFrame:
+def _test_model(arguments: Namespace) -> tuple[pd.DataFrame, list[ModelCard]]:
     if unused := [
         name for name in ("preset", "epochs", "init", "atlas") if getattr(arguments, name)
     ]:
@@ -63,11 +76,13 @@ def _test_model(arguments: Namespace) -> pd.DataFrame:
     if model.card.caveat:
         log.info("%s", model.card.caveat)
     log.info("A model holds no ids: make sure yourself that it was not trained on these people.")
-    return comparison.compare(model, cohort, fold="n/a", seed=arguments.seed, progress=True)
+    return comparison.compare(model, cohort, fold="n/a", seed=arguments.seed, progress=True), [
+        model.card
+    ]
 
 
-def _cross_validate(arguments: Namespace) -> pd.DataFrame:
-    cohort, options, tables = read_cohort(arguments), training_options(arguments), []
+def _cross_validate(arguments: Namespace) -> tuple[pd.DataFrame, list[ModelCard]]:
+    cohort, options, tables, cards = read_cohort(arguments), training_options(arguments), [], []
     with blame(arguments.pairs):
         folds = cohort.test_folds(arguments.folds, arguments.seed)
         names = sorted(set(folds), key=lambda name: (len(name), name))
@@ -85,10 +100,11 @@ def _cross_validate(arguments: Namespace) -> pd.DataFrame:
                 options,
                 Path(arguments.output_dir, f".fold{number}.checkpoint"),
             )
+            cards.append(model.card)
             tested = cohort.select(inside)
             tables.append(
                 comparison.compare(
                     model, tested, fold=str(name), seed=arguments.seed, progress=True
                 )
             )
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables, ignore_index=True), cards

@@ -9,6 +9,7 @@ from f2s_bids_app import discovery
 from f2s_bids_app.commands import DONE, SOME_FAILED
 from f2s_bids_app.diffusion_runs import Diffusion, find_diffusion
 from f2s_bids_app.execution import Execution, Job
+from f2s_bids_app.pages import keep_matplotlib_out_of_home, update_pages
 from f2s_pipeline.atlas.packaged import SPACES, load_aal90
 from f2s_pipeline.dwi.methods import DEFAULT_STREAMLINES, PROBABILISTIC
 from f2s_pipeline.errors import InputError, some
@@ -52,12 +53,19 @@ def run(arguments: Namespace) -> int:
         )
     elif arguments.tractography:
         log.warning("there is no DWI to track")
+    execution = Execution(settings, bids_dir, output_dir, work_dir)
     for refusal in found:
         if isinstance(refusal, discovery.Refusal):
-            log.error("%s", refusal.error)
-    done = Execution(settings, bids_dir, output_dir, work_dir).run(runs, arguments.nprocs)
+            execution.refuse(refusal)
+    done = execution.run(runs, arguments.nprocs)
+    keep_matplotlib_out_of_home(work_dir)
+    people = [
+        f"sub-{label}"
+        for label in discovery.list_participants(bids_dir, arguments.participant_label)
+    ]
+    drawn = update_pages(output_dir, people, arguments.nprocs, draw=not arguments.no_reports)
     log.info("%d of %d runs are in %s", done, len(found), output_dir)
-    return DONE if done == len(found) else SOME_FAILED
+    return DONE if done == len(found) and drawn else SOME_FAILED
 
 
 def _require_outside(folder: Path, bids_dir: Path) -> None:

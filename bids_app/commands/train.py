@@ -5,8 +5,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
+from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_pipeline import naming
 from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.errors import InputError, blame
+from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import ModelCard, read_card
@@ -25,6 +28,14 @@ def run(arguments: Namespace) -> int:
     log.info("Training on %d people, %d runs and %d regions, on the %s", *counts)
     with blame(arguments.pairs):
         model = train_to_file(cohort, training_options(arguments), path)
+    page = path.with_name(naming.page(path.name.removesuffix(".safetensors")))
+    if arguments.no_reports:
+        retire([page] if page.exists() else [], path.parent)
+    else:
+        keep_matplotlib_out_of_home()
+        from f2s_pipeline.reports.models import write_training_page
+
+        log.info("The report is in %s", write_training_page(model.card, path.name, page))
     _log_scores(model.card)
     log.info("%s", model.card.terms)
     log.info("The model is in %s", path)

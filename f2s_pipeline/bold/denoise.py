@@ -8,7 +8,7 @@ import numpy as np
 from f2s_pipeline import limits
 from f2s_pipeline.bold.regression import cosine_drifts, orthonormal_basis, regress_out
 from f2s_pipeline.bold.strategies import Strategy
-from f2s_pipeline.errors import InputError
+from f2s_pipeline.errors import InputError, Unsuitable
 
 Columns = Mapping[str, np.ndarray]
 
@@ -74,14 +74,14 @@ def clean(series: np.ndarray, design: Design, repetition_time: float | None) -> 
     kept = int(design.keep.sum())
     left = f"{kept} of {len(series)} volumes are usable"
     if repetition_time and (seconds := kept * repetition_time) < limits.MIN_SECONDS:
-        raise InputError(f"too short: {left} ({seconds:.0f} s); {limits.MIN_SECONDS} s are needed")
+        raise Unsuitable(f"too short: {left} ({seconds:.0f} s); {limits.MIN_SECONDS} s are needed")
     basis = np.empty((kept, 0))
     if design.regressors and kept:
         columns = np.column_stack(list(design.regressors.values()))
         columns[0] = np.where(np.isnan(columns[0]), columns[1], columns[0])
         basis = orthonormal_basis(columns[design.keep])
     if (freedom := kept - 1 - basis.shape[1]) < limits.MIN_DEGREES_OF_FREEDOM:
-        raise InputError(
+        raise Unsuitable(
             f"too short: {left}, and {len(design.regressors)} regressors leave {max(freedom, 0)} "
             f"degrees of freedom; {limits.MIN_DEGREES_OF_FREEDOM} are needed"
         )

@@ -30,6 +30,7 @@ class Signals:
     tissues: dict[str, np.ndarray]  # mean signals, under fMRIPrep's names
     brain_voxels: np.ndarray  # a sample of the brain, for DVARS
     noise_voxels: np.ndarray  # a sample of white matter and CSF, for CompCor
+    labels: Volume  # on the run's grid
 
 
 def extract_signals(
@@ -87,6 +88,7 @@ def extract_signals(
         | {name: means[:, index] for name, index in named.items() if sizes[index]},
         brain_voxels=sampled[:, : len(brain)][:, varies[brain]],
         noise_voxels=sampled[:, len(brain) :][:, varies[noise]],
+        labels=Volume(labels.reshape(bold.shape, order="F"), bold.affine),
     )
 
 

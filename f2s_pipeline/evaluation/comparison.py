@@ -1,6 +1,6 @@
 """A model on people that it has not seen, beside the group mean and a permuted control."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.errors import blame
 from f2s_pipeline.evaluation import scores
 from f2s_pipeline.evaluation.graph import MEASURES
-from f2s_pipeline.model.calibration import TAIL, share_below
-from f2s_pipeline.model.marginals import chance_absent
+from f2s_pipeline.model.calibration import tail_shares
 from f2s_pipeline.model.models import Model, Prediction
 
 PREDICTORS = MODEL, GROUP_MEAN, PERMUTED = "model", "group_mean", "permuted"
@@ -83,18 +82,18 @@ def _score(model: Model, predictions: Sequence[Prediction], measured: np.ndarray
     # A partly measured connectome's shares are of the measured part alone.
     measured = measured * (expected * known).sum(axis=1, keepdims=True)
 
-    def under(bounds: Iterable[np.ndarray], level: float) -> np.ndarray:
-        values, absent = torch.as_tensor(measured), chance_absent(marginals).cpu()
-        counted = share_below(values, torch.as_tensor(np.stack(list(bounds))), absent, level)
-        return counted.numpy().mean(axis=1, where=known, dtype=float)
-
-    below = under((prediction.lower for prediction in predictions), TAIL)
-    above = 1 - under((prediction.upper for prediction in predictions), 1 - TAIL)
+    lower, upper = (
+        torch.as_tensor(np.stack([getattr(p, end) for p in predictions]))
+        for end in ("lower", "upper")
+    )
+    below, above = tail_shares(torch.as_tensor(measured), lower, upper, marginals).numpy()
+    tails = {"below_interval": below[:, 0], "above_interval": above[:, 0]}
+    for name, shares in (("below", below), ("above", above)):
+        tails |= {f"{name}_interval_q{quartile}": shares[:, quartile] for quartile in range(1, 5)}
     return table.assign(
         mae=np.nanmean(np.abs(expected - measured), axis=1) / float(marginals.largest),
-        coverage=1 - below - above,
-        below_interval=below,
-        above_interval=above,
+        coverage=1 - below[:, 0] - above[:, 0],
+        **tails,
     )
 
 
@@ -102,7 +101,7 @@ class _GraphErrors:
     """Mean absolute errors of graph measures. Each connectome is measured once."""
 
     def __init__(self, model: Model) -> None:
-        self.unit, self.zero = float(model.marginals.largest), float(model.marginals.smallest) / 2
+        self.unit, self.zero = float(model.marginals.largest), model.zero
         self.known: dict[tuple[int, int], list[np.ndarray]] = {}
 
     def between(self, samples: np.ndarray, measured: np.ndarray) -> dict[str, float]:

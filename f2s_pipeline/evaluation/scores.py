@@ -63,6 +63,19 @@ def summarise(people: pd.DataFrame, families: np.ndarray) -> pd.DataFrame:
     )
 
 
+def with_skill(people: pd.DataFrame) -> pd.DataFrame:
+    """A table of people for reading: names first, and skill in place of the two errors."""
+    skill, people = (
+        1 - people["error"] / people["mean_error"],
+        people.drop(columns=["error", "mean_error"]),
+    )
+    people.insert(people.columns.get_loc("r") + 1, "skill", skill)
+    names = [name for name in ("participant_id", "fold", "predictor") if name in people]
+    return people[[*names, *people.columns.drop(names)]].sort_values(
+        "participant_id", kind="stable"
+    )
+
+
 def verdict(skill: pd.Series, people: int) -> str:
     """In words, whether a skill's interval excludes zero."""
     outcome = "beat the group mean" if skill["lower"] > 0 else "did not beat the group mean"

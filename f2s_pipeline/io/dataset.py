@@ -60,6 +60,18 @@ def describe_dataset(output_dir: Path, bids_dir: Path, links: Sequence[str] = (S
         write_atomically(output_dir / file.name, file.read_bytes())
 
 
+def require_results_of(output_dir: Path, bids_dir: Path) -> None:
+    if not bids_dir.is_dir():
+        raise InputError("no such folder", bids_dir)
+    if not (output_dir / DESCRIPTION).is_file():
+        raise InputError("holds no results of f2s; run the participant level first", output_dir)
+    description = read_json(output_dir / DESCRIPTION)
+    _require_ours(description, output_dir, bids_dir, ())
+    links = description["DatasetLinks"]
+    if not any((output_dir / str(link)).resolve() == bids_dir.resolve() for link in links.values()):
+        _require_ours(description, output_dir, bids_dir, list(links))
+
+
 def _require_ours(
     description: Metadata, output_dir: Path, bids_dir: Path, links: Sequence[str]
 ) -> None:

@@ -53,7 +53,7 @@ def _read_people(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
     for column in GROUPS:  # a spreadsheet turns 1 into 1.0
         table[column] = table[column].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     ids = table["participant_id"].str.replace(r"(?i)^sub-", "", regex=True)
-    for _, spellings in ids.groupby(_loosely(ids)):
+    for _, spellings in ids.groupby(loosely(ids)):
         if spellings.nunique() > 1:
             raise InputError(
                 f"{some(spellings.unique())} may be one person; spell it one way", path
@@ -61,12 +61,13 @@ def _read_people(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
     return table.assign(participant_id="sub-" + ids)
 
 
-def _loosely(ids: pd.Series) -> pd.Series:
+def loosely(ids: pd.Series) -> pd.Series:
+    """Ids as they compare, whatever a spreadsheet did to them."""
     return ids.str.casefold().str.removeprefix("sub-").str.lstrip("0")
 
 
 def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None) -> pd.DataFrame:
-    series = _find(functional_dir, "func", naming.TIMESERIES)
+    series = naming.find(functional_dir, "func", naming.TIMESERIES)
     atlases = sorted({naming.atlas(path) or "" for path in series})
     if atlas in atlases:
         series = [path for path in series if naming.atlas(path) == atlas]
@@ -78,7 +79,9 @@ def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None)
     }
     series = [path for path in series if frozenset(naming.entities(path).items()) not in joined]
 
-    connectomes = next(filter(None, (_find(structural_dir, "dwi", end) for end in _STRUCTURAL)), [])
+    connectomes = next(
+        filter(None, (naming.find(structural_dir, "dwi", end) for end in _STRUCTURAL)), []
+    )
     if not series:
         raise InputError(f"has no sub-*/[ses-*/]func/*_{naming.TIMESERIES}", functional_dir)
     if not connectomes:
@@ -87,12 +90,7 @@ def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None)
     if not rows:
         raise InputError("nobody has both series and a connectome in one session", functional_dir)
     table = pd.DataFrame(rows, columns=REQUIRED)
-    return table.join(_groups(functional_dir), on=_loosely(table["participant_id"])).fillna("")
-
-
-def _find(root: Path, datatype: str, ending: str) -> list[Path]:
-    patterns = (f"sub-*/{session}{datatype}/sub-*_{ending}" for session in ("", "ses-*/"))
-    return sorted(path for pattern in patterns for path in root.glob(pattern))
+    return table.join(_groups(functional_dir), on=loosely(table["participant_id"])).fillna("")
 
 
 def _without_run(path: Path) -> frozenset[tuple[str, str]]:
@@ -102,7 +100,7 @@ def _without_run(path: Path) -> frozenset[tuple[str, str]]:
 
 
 def _match(series: list[Path], connectomes: list[Path]) -> list[tuple[str, Path, Path]]:
-    """Pair by participant and session. A file with no session goes with any of the person's."""
+    """Pair by participant and session."""
     people: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for kind, paths in enumerate((series, connectomes)):
         for path in paths:
@@ -117,7 +115,7 @@ def _match(series: list[Path], connectomes: list[Path]) -> list[tuple[str, Path,
             (one, other)
             for one in functional
             for other in structural
-            if session(one) == session(other) or None in (session(one), session(other))
+            if naming.same_session(session(one), session(other))
         ]
         rows += [(person, *pair) for pair in pairs]
         for own, lacking in ((functional, "structural connectome"), (structural, "fMRI series")):
@@ -136,5 +134,5 @@ def _groups(folder: Path) -> pd.DataFrame:
     for path in (folder / "participants.tsv", folder / source / "participants.tsv"):
         if path.is_file():
             table = _read_people(path, ("participant_id",)).drop_duplicates()
-            return table.set_index(_loosely(table["participant_id"]))[list(GROUPS)]
+            return table.set_index(loosely(table["participant_id"]))[list(GROUPS)]
     return pd.DataFrame(columns=GROUPS, dtype=object)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from f2s_pipeline.model.models import Prediction
 
 SOFTWARE = {"Software": f"f2s {__version__}"}
-_SHARES = "share of the person's streamlines"
+SHARES = "share of the person's streamlines"
 
 
 def write_series(
@@ -46,7 +46,7 @@ def write_fc(start: Path, fc: np.ndarray, regions: Sequence[str], about: Metadat
         "RelationshipMeasure": "Pearson correlation",
         "Units": "r",
     }
-    return _write_matrix(_path(start, naming.FC), fc, regions, description | about)
+    return write_matrix(_path(start, naming.FC), fc, regions, description | about)
 
 
 def write_prediction(
@@ -73,7 +73,7 @@ def write_prediction(
         "Warnings": prediction.warnings,
         "IndividualWeight": round(prediction.trust, 4),
         "RelationshipMeasure": "predicted structural connectivity",
-        "Units": _SHARES,
+        "Units": SHARES,
         **about,
         "Model": {
             "Preset": card.preset,
@@ -87,7 +87,7 @@ def write_prediction(
     return [
         path
         for ending, (edges, description) in matrices.items()
-        for path in _write_matrix(
+        for path in write_matrix(
             _path(start, ending),
             to_matrix(edges),
             card.regions,
@@ -117,7 +117,7 @@ def write_connectome(
     return [
         path
         for ending, matrix, measure, units in matrices
-        for path in _write_matrix(
+        for path in write_matrix(
             _path(start, ending),
             np.where(lost | lost[:, None], np.nan, matrix),
             regions,
@@ -135,7 +135,7 @@ def _path(start: Path, ending: str) -> Path:
     return start.with_name(f"{start.name}_{ending}")
 
 
-def _write_matrix(
+def write_matrix(
     path: Path, matrix: np.ndarray, regions: Sequence[str], about: Metadata
 ) -> list[Path]:
     kind = {"Weighted": True, "Directed": False, "ValidDiagonal": False}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from f2s_pipeline import naming
+from f2s_pipeline.evaluation.scores import with_skill
 from f2s_pipeline.io.files import Metadata
 from f2s_pipeline.io.results import SOFTWARE
 from f2s_pipeline.io.tables import write_records
@@ -35,8 +36,7 @@ def write_scores(
     folder: Path, people: pd.DataFrame, summary: pd.DataFrame, about: Metadata
 ) -> None:
     about = about | _MEANINGS | SOFTWARE
-    people = people.drop(columns="family").sort_values("participant_id", kind="stable")
-    people.insert(4, "skill", 1 - people.pop("error") / people.pop("mean_error"))
+    people = with_skill(people.drop(columns="family"))
     description = {"Description": "Each held-out person's scores, for each predictor."}
     write_records(folder / naming.PERSON_SCORES, people, description | about)
     description = {"Description": "Scores over people, with 95% bootstrap intervals over families."}

@@ -29,11 +29,15 @@ class Numbers:
     rows: tuple[str, ...] | None = None
 
 
+def heading(text: str) -> str:
+    return re.sub(r"[\s-]+", "_", text.lower())
+
+
 def read_records(path: Path) -> pd.DataFrame:
     """A table with a header, as text. Headings are in lower case; the index is the line number."""
     cells = _read_cells(path)
-    header = [re.sub(r"[\s-]+", "_", heading.lower()) for heading in cells.iloc[0]]
-    _refuse_repeats([heading for heading in header if heading], path)
+    header = [heading(text) for text in cells.iloc[0]]
+    _refuse_repeats([name for name in header if name], path)
     return cells.iloc[1:].set_axis(header, axis=1)
 
 
@@ -43,7 +47,7 @@ def parse_numbers(cells: pd.DataFrame, path: Path) -> np.ndarray:
     try:
         values, mark = text.astype(np.float64), "."
     except ValueError:
-        parsed = [_number(cell) for cell in text.ravel()]
+        parsed = [to_number(cell) for cell in text.ravel()]
         if None in parsed:
             row, column = divmod(parsed.index(None), text.shape[1])
             cause = f"line {cells.index[row]}: {text[row, column]!r} is not a number"
@@ -89,6 +93,9 @@ def write_numbers(path: Path, table: Numbers, metadata: Metadata, digits: int = 
 
 def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[Path]:
     """Write a TSV of mixed columns and its sidecar."""
+    table = table.replace(r"^([=@+-])", r"'\1", regex=True).replace(
+        "", "n/a"
+    )  # no spreadsheet formulas
     text = table.to_csv(
         sep="\t", index=False, na_rep="n/a", float_format="%.6g", lineterminator="\n"
     )
@@ -143,10 +150,10 @@ def _read_cells(path: Path) -> pd.DataFrame:
 
 def _is_data(cells: np.ndarray) -> bool:
     """Whether a short row ends in a number, as the tip of a triangular matrix does."""
-    return cells.size > 0 and _number(cells[-1]) is not None and _number(cells[0]) is not None
+    return cells.size > 0 and to_number(cells[-1]) is not None and to_number(cells[0]) is not None
 
 
-def _number(cell: str) -> float | None:
+def to_number(cell: str) -> float | None:
     try:
         return np.nan if cell.lower() in MISSING else float(cell.replace(",", "."))
     except ValueError:
@@ -165,7 +172,9 @@ def _may_mark_thousands(mark: str, cells: str) -> bool:
 def _is_heading(cells: np.ndarray) -> bool:
     """Whether the first row labels the columns: with text, or with whole numbers that count up or
     that stand above fractions."""
-    first, second = ([_number(cell) for cell in row] for row in cells[[0, min(1, len(cells) - 1)]])
+    first, second = (
+        [to_number(cell) for cell in row] for row in cells[[0, min(1, len(cells) - 1)]]
+    )
     if 2 * first.count(None) > len(first):
         return True
     labels, below = np.array(first[1:], float), np.array(second[1:], float)
@@ -179,7 +188,7 @@ def _is_heading(cells: np.ndarray) -> bool:
 
 def _names(labels: Sequence[str] | None, path: Path) -> tuple[str, ...] | None:
     """Labels that only count (0, 1, 2 or R's V1, V2, V3) name nothing."""
-    numbers = [_number(label.removeprefix("V")) for label in labels or ()]
+    numbers = [to_number(label.removeprefix("V")) for label in labels or ()]
     if labels is None or None not in numbers:
         if (np.diff(np.array(numbers, float)) <= 0).any():
             cause = "is labelled with numbers that do not ascend; sort them, or use names"

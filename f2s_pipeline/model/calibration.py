@@ -43,6 +43,22 @@ def share_below(measured: Tensor, bound: Tensor, absent: Tensor, level: float) -
     return torch.where(tied, level / absent.clamp_min(level), (measured < bound).float())
 
 
+def tail_shares(measured: Tensor, lower: Tensor, upper: Tensor, marginals: Marginals) -> Tensor:
+    """(2, people, 5): the share below and above the bounds, over all edges and then by quartile."""
+    absent, by_strength = chance_absent(marginals).cpu(), marginals.mean.argsort(stable=True).cpu()
+    outside = torch.stack(
+        [
+            share_below(measured, lower, absent, TAIL),
+            1 - share_below(measured, upper, absent, 1 - TAIL),
+        ]
+    )
+    outside = outside.where(~measured.isnan(), torch.nan)
+    return torch.stack(
+        [outside[..., edges].nanmean(-1) for edges in (by_strength, *by_strength.tensor_split(4))],
+        -1,
+    )
+
+
 def calibrate(trials: Sequence[Trial], mean: Tensor) -> Interval:
     """Bisect for each band of edge strength's offsets."""
     band = strength_bands(mean)

@@ -42,6 +42,7 @@ class ModelCard:
     verdict: str
     learning_curve: list[dict[str, float]]
     volumes: int | None = None  # the length of series that a paper-preset model takes
+    calibration: dict[str, list[float]] | None = None  # tails by quartile of edge strength
     caveat: str | None = None
     adapted_from: str | None = None  # a checksum
     terms: str = TERMS

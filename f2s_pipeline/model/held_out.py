@@ -9,7 +9,7 @@ from torch import Tensor
 
 from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.evaluation import scores
-from f2s_pipeline.model.calibration import Interval, Trial, calibrate
+from f2s_pipeline.model.calibration import Interval, Trial, calibrate, tail_shares
 from f2s_pipeline.model.marginals import Marginals
 
 
@@ -37,6 +37,25 @@ class HeldOut:
         """Around the predictions, and around the group mean."""
         at_mean = [trial._replace(shift=torch.zeros(())) for trial in self.trials]
         return calibrate(self.trials, mean), calibrate(at_mean, mean)
+
+    def calibration(self, mean: Tensor) -> dict[str, list[float]] | None:
+        """Each tail by quartile of edge strength, with each half calibrated on the other."""
+        if len(self.families) < scores.MIN_TO_IDENTIFY:
+            return None
+        halves = [
+            [Trial(t.marginals, t.shift[half::2], t.measured[half::2]) for t in self.trials]
+            for half in (0, 1)
+        ]
+        tails = []
+        for known, unknown in (halves, halves[::-1]):
+            interval = calibrate(known, mean)
+            for others, shift, measured in unknown:
+                bounds = (others.weights(shift + end) for end in (interval.lower, interval.upper))
+                tails.append(tail_shares(measured, next(bounds), next(bounds), others))
+        below, above = (
+            torch.cat(tails, 1).nanmean(1)[:, 1:].nan_to_num().double().round(decimals=4).tolist()
+        )
+        return {"below": below, "above": above}
 
     def report(self, method: str) -> tuple[dict[str, Any], str]:
         """The scores for a model card, and its verdict."""

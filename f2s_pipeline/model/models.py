@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from f2s_pipeline.model.calibration import Interval
 from f2s_pipeline.model.card import ModelCard
 from f2s_pipeline.model.marginals import Marginals
 from f2s_pipeline.model.network.anchored import AnchoredGenerator
+from f2s_pipeline.model.network.diffusion import STRIDE, T
 from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.paper import PaperGenerator
 from f2s_pipeline.model.tensors import TINY, Fitted, threads, to_shares
 
 OTHER_RECIPE_TRUST = 0.5
+_SHOWN_STEPS = (100, 60, 40, 20, 10, 0)
 SHORT_SCAN = 0.5  # of the training scans' length
 
 
@@ -36,6 +38,7 @@ class Prediction:
     samples: np.ndarray  # (samples, edges)
     trust: float  # how much of the person's departure from the mean was kept
     warnings: list[str]
+    trajectory: dict[str, np.ndarray] = field(default_factory=dict)  # of the first sample
 
 
 class Errors(Fitted):
@@ -79,13 +82,29 @@ class Model(nn.Module, ABC):
         scan.require_regions(len(self.card.regions))
         with threads(1):  # sums split over threads round differently
             reading = self.read(scan)
-            drawn = [self._sample(reading.condition, f"{seed} {name} {i}") for i in range(samples)]
+            condition, decode = reading.condition, self.generator.decode
+            paths = (self._sample(condition, f"{seed} {name} {i}") for i in range(samples))
+            first = next(paths, None)
+            ends = [] if first is None else [first[-1], *(path[-1].clone() for path in paths)]
+            drawn = [decode(end, condition) for end in ends]
             prediction = self._bounded(reading.expected, reading.shift, reading.trust, drawn)
+            if first is not None:
+                states = first[[(T - step) // STRIDE for step in _SHOWN_STEPS], 0]
+                prediction.trajectory.update(
+                    steps=np.array(_SHOWN_STEPS),
+                    states=states.half().numpy(force=True),
+                    connectomes=decode(states, condition).numpy(force=True),
+                )
         prediction.warnings.extend(reading.warnings)
         if scan.missing.any():
             lost = some(np.array(self.card.regions)[scan.missing])
             prediction.warnings.append(f"no signal in {lost}: a typical signal stands in")
         return prediction
+
+    @property
+    def zero(self) -> float:
+        """Shares under this count as no connection: half a typical person's weakest."""
+        return float(self.marginals.smallest) / 2
 
     def group_mean(self) -> Prediction:
         """The baseline. Its one sample is the mean without the edges that most people lack."""
@@ -113,8 +132,7 @@ class Model(nn.Module, ABC):
 
     def _sample(self, condition: Condition, key: str) -> Tensor:
         seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
-        states = self.generator.sample(condition, torch.Generator().manual_seed(seed))
-        return self.generator.decode(states[-1], condition)
+        return self.generator.sample(condition, torch.Generator().manual_seed(seed))
 
     def _mismatches(self, scan: Scan) -> dict[str, float]:
         """How a scan's making differs from the training scans', and the trust that each leaves."""

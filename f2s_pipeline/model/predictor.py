@@ -2,12 +2,15 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from f2s_pipeline import naming
 from f2s_pipeline.errors import blame
 from f2s_pipeline.io.connectomes import read_functional
 from f2s_pipeline.io.files import checksum
+from f2s_pipeline.io.records import SAMPLER, write_snapshot
 from f2s_pipeline.io.results import write_prediction
+from f2s_pipeline.model.models import Prediction
 from f2s_pipeline.model.storage import load_model
 
 log = logging.getLogger("f2s")
@@ -21,9 +24,12 @@ class Predictor:
         return naming.prefix(functional, self.model.card.atlas)
 
     def predict_file(
-        self, functional: Path, folder: Path, *, samples: int, seed: int
+        self, functional: Path, folder: Path, *, samples: int, seed: int, snapshot: bool = False
     ) -> list[Path]:
-        """Write one run's prediction into `folder`, and return each sidecar and its table."""
+        """Write one run's prediction into `folder`, and return each sidecar and its table.
+
+        With `snapshot`, a file of what a report draws from comes before those.
+        """
         card, name = self.model.card, self.prefix(functional)
         scan = read_functional(functional, card.regions)
         with blame(functional):
@@ -36,4 +42,11 @@ class Predictor:
             "Seed": seed,
             "ModelSHA256": self.checksum,
         }
-        return write_prediction(folder / name, prediction, card, about)
+        drawn = (
+            [write_snapshot(folder / name, SAMPLER, self._snapshot(prediction))] if snapshot else []
+        )
+        return drawn + write_prediction(folder / name, prediction, card, about)
+
+    def _snapshot(self, prediction: Prediction) -> dict[str, Any]:
+        population = self.model.group_mean().expected
+        return {"population": population, "zero": self.model.zero} | prediction.trajectory

@@ -162,6 +162,7 @@ class _Training:
             held_out=held_out,
             verdict=verdict,
             learning_curve=[{k: round(v, 6) for k, v in point.items()} for point in self.curve],
+            calibration=self.held_out.calibration(self.marginals.mean),
             adapted_from=self.origin,
         )
 

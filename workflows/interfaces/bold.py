@@ -1,5 +1,6 @@
 """From a BOLD image to denoised region series."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from nipype.interfaces.base import File, SimpleInterface, traits
 
 from f2s_pipeline import naming
+from f2s_pipeline.atlas.layout import cut_slices
 from f2s_pipeline.atlas.packaged import Atlas, load_aal90
 from f2s_pipeline.bold import denoise
 from f2s_pipeline.bold.image_confounds import estimate_confounds
@@ -14,9 +16,9 @@ from f2s_pipeline.bold.modulator import Signals, extract_signals
 from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
 from f2s_pipeline.connectivity import correlate
 from f2s_pipeline.errors import InputError, blame
-from f2s_pipeline.io import results
+from f2s_pipeline.io import records, results
 from f2s_pipeline.io.confounds import ConfoundsFile
-from f2s_pipeline.io.images import BoldImage, read_volume
+from f2s_pipeline.io.images import BoldImage, Series, Volume, read_volume
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
 from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
 
@@ -41,7 +43,7 @@ class ExtractSeries(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         bold, atlas = Path(self.inputs.bold), load_aal90()
-        signals, masked = self._extract(atlas)
+        image, signals, masked = self._extract(atlas)
         confounds = estimate_confounds(signals, given(self.inputs.repetition_time))
 
         start = Path(runtime.cwd, naming.prefix(bold, atlas.name))
@@ -54,15 +56,28 @@ class ExtractSeries(SimpleInterface):
             {name: {"Mask": "combined"} for name in confounds if "comp_cor" in name},
             digits=10,
         )
+        first = next(image.stream(np.arange(signals.labels.data.size))).reshape(
+            image.shape, order="F"
+        )
+        slices = records.write_snapshot(
+            start, records.SLICES, cut_slices(Volume(first, image.affine), signals.labels)
+        )
         self._results.update(
-            series=series[-1], coverage=coverage[-1], image_confounds=estimated[-1], files=coverage
+            series=series[-1],
+            coverage=coverage[-1],
+            image_confounds=estimated[-1],
+            files=[slices, *coverage],
         )
         return runtime
 
-    def _extract(self, atlas: Atlas) -> tuple[Signals, bool]:
-        """The signals, and whether a brain mask was used."""
+    def _extract(self, atlas: Atlas) -> tuple[Series, Signals, bool]:
+        """The run, its signals, and whether a brain mask was used."""
         bold, mask = BoldImage(Path(self.inputs.bold)), given(self.inputs.mask)
-        return extract_signals(bold, atlas, mask and read_volume(Path(mask))), mask is not None
+        return (
+            bold,
+            extract_signals(bold, atlas, mask and read_volume(Path(mask))),
+            mask is not None,
+        )
 
 
 class _DenoiseInputs(Inputs):
@@ -104,8 +119,18 @@ class Denoise(SimpleInterface):
         start = Path(runtime.cwd, naming.prefix(path, about.get("Atlas")))
         cleaned = results.write_series(start, series, table.columns, about)
         fc = results.write_fc(start, correlate(series), table.columns, about)
-        self._results.update(series=cleaned[-1], fc=fc[-1], files=cleaned + fc)
+        motion = records.write_snapshot(start, records.MOTION, self._traces(len(table.values)))
+        self._results.update(series=cleaned[-1], fc=fc[-1], files=[motion, *cleaned, *fc])
         return runtime
+
+    def _traces(self, volumes: int) -> dict[str, np.ndarray]:
+        """For the report. A table that the strategy does not need must not fail the run."""
+        traces: dict[str, np.ndarray] = {}
+        for path in filter(None, (self.inputs.image_confounds, self.inputs.confounds)):
+            with suppress(InputError):
+                table = ConfoundsFile(Path(path), volumes)
+                traces |= {name: table[name] for name in denoise.SCRUB_THRESHOLDS if name in table}
+        return traces
 
     def _design(self, volumes: int) -> tuple[denoise.Design, str]:
         inputs, strategy = self.inputs, STRATEGIES[self.inputs.strategy]

@@ -9,10 +9,11 @@ from nipype.interfaces.base import File, SimpleInterface, TraitedSpec, traits
 
 from f2s_pipeline import naming
 from f2s_pipeline.atlas import grids
+from f2s_pipeline.atlas.layout import cut_slices
 from f2s_pipeline.atlas.packaged import AAL90, SPACES, Atlas, load_aal90
 from f2s_pipeline.dwi import methods
 from f2s_pipeline.errors import InputError, blame
-from f2s_pipeline.io import results
+from f2s_pipeline.io import records, results
 from f2s_pipeline.io.files import write_json
 from f2s_pipeline.io.images import Volume, read_volume, write_volume
 from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
@@ -163,7 +164,12 @@ class Tractography(SimpleInterface):
             about |= {"Description": "Streamlines in world mm."} | connectome.settings
             images += [write_json(naming.sidecar(tractogram), about | results.SOFTWARE), tractogram]
             self._results["tractogram"] = tractogram
-        self._results["files"] = images + tables
+        slices = cut_slices(Volume(scan.mean(scan.gradients.b0), scan.affine), labels)
+        self._results["files"] = [
+            records.write_snapshot(start, records.SLICES, slices),
+            *images,
+            *tables,
+        ]
         return runtime
 
     def _write_images(self, start: Path, mask: Volume, labels: Volume) -> list[Path]:

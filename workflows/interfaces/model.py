@@ -40,8 +40,12 @@ class PredictConnectome(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         inputs, model = self.inputs, Path(self.inputs.model)
         predictor = open_predictor(model, inputs.device, model.stat().st_mtime_ns)
-        files = predictor.predict_file(
-            Path(inputs.functional), Path(runtime.cwd), samples=inputs.samples, seed=inputs.seed
+        snapshot, *files = predictor.predict_file(
+            Path(inputs.functional),
+            Path(runtime.cwd),
+            samples=inputs.samples,
+            seed=inputs.seed,
+            snapshot=True,
         )
         *samples, uncertainty, lower, upper, predicted = files[1::2]
         self._results.update(
@@ -50,7 +54,7 @@ class PredictConnectome(SimpleInterface):
             lower=lower,
             upper=upper,
             samples=samples,
-            files=files,
+            files=[snapshot, *files],
         )
         return runtime
 

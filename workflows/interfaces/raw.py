@@ -12,7 +12,7 @@ from f2s_pipeline.bold import raw_confounds
 from f2s_pipeline.bold.modulator import Signals, extract_signals
 from f2s_pipeline.io import results
 from f2s_pipeline.io.files import read_json
-from f2s_pipeline.io.images import BoldImage, Volume, write_volume
+from f2s_pipeline.io.images import BoldImage, Series, Volume, write_volume
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
 from f2s_workflows.interfaces.base import Inputs, Outputs, given, one_thread
 from f2s_workflows.interfaces.bold import ExtractSeries
@@ -64,7 +64,7 @@ class ExtractRawSeries(ExtractSeries):
 
     input_spec = _ExtractInputs
 
-    def _extract(self, atlas: Atlas) -> tuple[Signals, bool]:
+    def _extract(self, atlas: Atlas) -> tuple[Series, Signals, bool]:
         from f2s_pipeline.bold.realign import RealignedBold, Realignment
         from f2s_pipeline.registration.routes import Registration
         from f2s_pipeline.registration.template import load_template
@@ -78,7 +78,7 @@ class ExtractRawSeries(ExtractSeries):
         )
         mask = Volume((brain | (labels > 0)) & realignment.has_signal(), bold.affine)
         with one_thread():
-            return extract_signals(bold, atlas, mask, warp), True
+            return bold, extract_signals(bold, atlas, mask, warp), True
 
 
 class _ConfoundsInputs(Inputs):

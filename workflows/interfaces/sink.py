@@ -80,11 +80,15 @@ def _folder(destination: _Destination) -> Path:
 
 
 def _deliver(files: list[str], destination: _Destination) -> list[Path]:
-    folder = _folder(destination)
+    folder, output_dir = _folder(destination), Path(destination.output_dir)
     metadata = {"Sources": [Path(destination.source).name]} | destination.metadata
-    return [
-        write_json(folder / file.name, read_json(file) | metadata)
-        if file.suffix == ".json"
-        else copy_atomically(file, folder / file.name)
-        for file in map(Path, files)
-    ]
+
+    def deliver(file: Path) -> Path:
+        if file.suffix == ".json":
+            return write_json(folder / file.name, read_json(file) | metadata)
+        is_record = file.suffix == ".npz"
+        return copy_atomically(
+            file, output_dir / naming.record(file.name) if is_record else folder / file.name
+        )
+
+    return [deliver(Path(file)) for file in files]

@@ -52,4 +52,4 @@ class PaperGenerator(Generator):
         return self.schedule.diffuse(estimate, step - 1, symmetric_noise(estimate, random))
 
     def decode(self, clean: Tensor, condition: Condition) -> Tensor:
-        return to_shares(clean)
+        return to_shares(clean.clamp_min(0))

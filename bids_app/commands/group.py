@@ -1,0 +1,95 @@
+"""f2s BIDS_DIR OUTPUT_DIR group"""
+
+import logging
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from f2s_bids_app.commands import DONE
+from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_bids_app.processes import map_in_processes
+from f2s_pipeline import naming
+from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.errors import InputError, some
+from f2s_pipeline.group.summary import Summary, mixed_settings, summarise_person
+from f2s_pipeline.group.tables import compare_groups, gather
+from f2s_pipeline.io import records
+from f2s_pipeline.io.dataset import require_results_of, retire
+from f2s_pipeline.io.group_files import outdated, write_group
+from f2s_pipeline.io.participants import read_groups
+
+log = logging.getLogger("f2s")
+
+
+def run(arguments: Namespace) -> int:
+    bids_dir, output_dir, groups = arguments.bids_dir, arguments.output_dir, None
+    require_results_of(output_dir, bids_dir)
+    inputs = _input_runs(bids_dir)
+    labels = sorted({*inputs, *(path.name for path in output_dir.glob("sub-*") if path.is_dir())})
+    if arguments.participant_label:
+        wanted = sorted({f"sub-{label}" for label in arguments.participant_label})
+        if absent := [label for label in wanted if label not in labels]:
+            raise InputError(f"has no participant {some(absent)}", bids_dir)
+        labels = wanted
+    if not labels:
+        raise InputError("has no runs", bids_dir)
+    if arguments.contrast:
+        column, *names = arguments.contrast
+        table = arguments.participants_file or bids_dir / "participants.tsv"
+        groups = read_groups(table, labels, column, (names[0], names[1]), arguments.covariates)
+
+    people = map_in_processes(partial(_summarise, output_dir), labels, arguments.nprocs)
+    group, regions = gather(people, inputs), load_aal90().regions
+    comparison = None
+    if groups:
+        comparison = compare_groups(
+            people, groups, arguments.covariates, arguments.permutations, arguments.seed
+        )
+    folder, page = output_dir / naming.GROUP, output_dir / naming.page(naming.GROUP)
+    written = write_group(folder, group, comparison, regions, arguments.seed)
+    retire(
+        outdated(folder, written) + [page] * (arguments.no_reports and page.exists()), output_dir
+    )
+    if not arguments.no_reports:
+        keep_matplotlib_out_of_home()
+        from f2s_pipeline.reports.group import write_group_page
+
+        write_group_page(group, comparison, regions, page)
+
+    for _, run_name, _, reason in group.status.query("status == @records.FAILED").itertuples(
+        index=False
+    ):
+        log.warning("%s failed: %s", run_name, reason)
+    for text in mixed_settings(people):
+        log.warning("results are not comparable: %s", text)
+    for note in comparison.notes if comparison else ():
+        log.warning("left out of the contrast: %s", note)
+    counts = group.status["status"].value_counts().items()
+    log.info("Runs: %s.", ", ".join(f"{count} {status}" for status, count in counts))
+    log.info("The group's results are in %s", folder if arguments.no_reports else page)
+    return DONE
+
+
+def _input_runs(bids_dir: Path) -> dict[str, set[str]]:
+    """Every run's name, by person. Names are all that is needed, so nothing is indexed."""
+    runs: dict[str, set[str]] = {}
+    for datatype, suffix in (("func", "bold"), ("dwi", "dwi")):
+        for image in naming.find(bids_dir, datatype, f"{suffix}.nii*"):
+            person = f"sub-{naming.entities(image).get('sub')}"
+            if image.relative_to(bids_dir).parts[0] == person:
+                runs.setdefault(person, set()).add(naming.run(image))
+    return runs
+
+
+def _summarise(output_dir: Path, label: str) -> Summary:
+    """A person whose results are damaged counts as failed, and the others go on."""
+    try:
+        return summarise_person(output_dir, label)
+    except InputError as error:
+        failed = (
+            records.FAILED,
+            f"its results cannot be read: {naming.relative(str(error), output_dir)}",
+        )
+        return Summary(
+            label, statuses=dict.fromkeys(records.read_statuses(output_dir, label), failed)
+        )

@@ -1,0 +1,1 @@
+"""The group level: quality, summaries of people, and contrasts between groups."""

@@ -1,0 +1,122 @@
+"""The group level's tables, from the people's summaries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from f2s_pipeline.errors import InputError
+from f2s_pipeline.group import quality
+from f2s_pipeline.group.contrast import TOP_SHARES, Contrast, contrast
+from f2s_pipeline.group.summary import (
+    EMPIRICAL,
+    KINDS,
+    PREDICTED,
+    Summary,
+    agreement,
+    mean_of_known,
+    mixed_settings,
+)
+from f2s_pipeline.io.participants import Groups
+from f2s_pipeline.io.records import SKIPPED
+
+_FEWEST_IN_A_GROUP = 2
+_NOT_RUN = {
+    "bold": "the participant level has not been run on it",
+    "dwi": "the participant level has not been run on it with --tractography",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    people: Sequence[Summary]
+    status: pd.DataFrame
+    quality: pd.DataFrame
+    graphs: pd.DataFrame
+    means: dict[str, tuple[np.ndarray, int]]  # by kind: the edges, and how many people
+    agreement: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    groups: Groups
+    covariates: Sequence[str]
+    permutations: int
+    contrasts: dict[str, Contrast]  # by kind
+    notes: list[str]  # who and what was left out
+
+
+def gather(people: Sequence[Summary], inputs: Mapping[str, set[str]]) -> Group:
+    """`inputs` names each person's runs in the input dataset."""
+    statuses = [
+        (person.id, run, *person.statuses.get(run, (SKIPPED, _NOT_RUN[run.rsplit("_", 1)[-1]])))
+        for person in people
+        for run in sorted({*inputs.get(person.id, ()), *person.statuses})
+    ]
+    columns = ["participant_id", "run", "datatype", *quality.MEASURES]
+    measures = pd.DataFrame([row for person in people for row in person.quality], columns=columns)
+    edges = {kind: [p.edges[kind] for p in people if kind in p.edges] for kind in KINDS}
+    return Group(
+        people=people,
+        status=pd.DataFrame(statuses, columns=["participant_id", "run", "status", "reason"]),
+        quality=measures.assign(outlier_in=quality.mark_outliers(measures)),
+        graphs=pd.DataFrame([row for person in people for row in person.graphs]),
+        means={
+            kind: (mean_of_known(np.array(rows, float)), len(rows))
+            for kind, rows in edges.items()
+            if rows
+        },
+        agreement=agreement(people),
+    )
+
+
+def compare_groups(
+    people: Sequence[Summary],
+    groups: Groups,
+    covariates: Sequence[str],
+    permutations: int,
+    seed: int,
+) -> Comparison:
+    """Contrast predicted and empirical connectomes, each over the people who have one."""
+    members = [person for person in people if person.id in groups.first.index]
+    if members and (mixed := mixed_settings(members)):
+        raise InputError(f"groups cannot be compared, as {mixed[0]}; run everyone alike first")
+    contrasts, too_few = {}, []
+    for kind in (PREDICTED, EMPIRICAL):
+        edges = {person.id: person.edges[kind] for person in members if kind in person.edges}
+        first = groups.first[list(edges)].to_numpy(bool)
+        size, name = min(zip((first.sum(), (~first).sum()), groups.names, strict=True))
+        if size >= _FEWEST_IN_A_GROUP:
+            others = groups.covariates.loc[list(edges)].to_numpy()
+            contrasts[kind] = contrast(
+                np.array([*edges.values()], float), first, others, permutations, seed
+            )
+        elif edges or kind == PREDICTED:
+            too_few.append(
+                f"group {name} has {size} with {kind}; a contrast needs {_FEWEST_IN_A_GROUP}"
+            )
+    if not contrasts:
+        raise InputError("; ".join(too_few))
+    return Comparison(groups, covariates, permutations, contrasts, groups.left_out + too_few)
+
+
+def edge_table(found: Contrast, regions: Sequence[str]) -> pd.DataFrame:
+    """Every edge, with the ranks of the ten most raised and the ten most lowered."""
+    ends = (np.array(regions)[end] for end in np.triu_indices(len(regions), 1))
+    table = pd.DataFrame(dict(zip(("region_1", "region_2"), ends, strict=True)))
+    table = table.assign(difference=found.difference, t=found.t, p_fwe=found.p)
+    for sign, word in ((1, "raised"), (-1, "lowered")):
+        top = found.top_edges(sign)
+        table[f"{word}_rank"] = pd.Series(np.arange(1, len(top) + 1), top, dtype="Int64")
+    return table
+
+
+def region_table(found: Contrast, regions: Sequence[str]) -> pd.DataFrame:
+    """Every region, the most changed first."""
+    table = pd.DataFrame(
+        {"region": regions, "change": found.change, "strength_p_fwe": found.strength_p}
+    )
+    for share in TOP_SHARES:
+        table[f"top_{100 * share:.0f}_percent"] = table.index.isin(found.top_regions(share))
+    return table.sort_values("change", ascending=False, kind="stable")
