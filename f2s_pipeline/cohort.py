@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from f2s_pipeline.connectivity import Scan
+from f2s_pipeline import limits
+from f2s_pipeline.connectivity import Scan, to_matrix
 from f2s_pipeline.errors import InputError
 
 DEFAULT_FOLDS = 5
@@ -42,6 +43,12 @@ class Cohort:
     def shares(self) -> np.ndarray:
         return np.stack([person.shares for person in self.people])
 
+    @property
+    def unmeasured(self) -> list[str]:
+        """The regions that no connectome has."""
+        measured = to_matrix(~np.isnan(self.shares).all(axis=0)).any(axis=0)
+        return [region for region, known in zip(self.regions, measured, strict=True) if not known]
+
     def select(self, indices: Iterable[int]) -> "Cohort":
         return replace(self, people=tuple(self.people[index] for index in indices))
 
@@ -58,7 +65,9 @@ class Cohort:
     def test_folds(self, count: int | None, seed: int) -> np.ndarray:
         """Each person's fold by name: the cohort's own, unless it has none or `count` is set."""
         if count or not any(person.fold for person in self.people):
-            if (count := count or DEFAULT_FOLDS) > self.families:
+            identifiable = len(self) // limits.MIN_TO_IDENTIFY  # in folds that allow every score
+            count = count or (identifiable if 3 <= identifiable < DEFAULT_FOLDS else DEFAULT_FOLDS)
+            if count > self.families:
                 raise InputError(f"{self.families} unrelated people cannot fill {count} folds")
             return (self.split(count, seed) + 1).astype(str)
         fold_of: dict[str, str] = {}

@@ -16,3 +16,4 @@ MAX_DIFFUSION_VALUES = 2**31  # voxels × volumes of a run, which is held in mem
 MIN_ASSIGNED = 0.02  # the share of streamlines that must join two regions
 MIN_TENSOR_DIRECTIONS = 6
 MIN_CSD_DIRECTIONS = 15  # the coefficients of the order-4 fit that deconvolution starts from
+MIN_TO_IDENTIFY = 8  # people in a fold, for individual r, top-1 and rank

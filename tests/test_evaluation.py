@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from helpers import errors, sidecar, write_pairs
 
 from f2s_bids_app.commands import evaluate
 from f2s_pipeline.connectivity import shares
+from f2s_pipeline.evaluation.comparison import compare
 from f2s_pipeline.evaluation.scores import score_people, summarise, verdict
 
 
@@ -34,7 +37,7 @@ def test_the_group_mean_scores_chance(cohort):
     mean = cohort.shares[10:].mean(axis=0)
     found = summarise(score_people(np.tile(mean, (10, 1)), cohort.shares[:10], mean), np.arange(10))
     assert list(found["value"][1:]) == pytest.approx([0, 0, 0.1, 0.5])
-    assert "did not beat" in verdict(found.loc["skill"], 10)
+    assert "did not beat" in verdict(found.loc["skill"], 10, 10)
 
 
 def test_relatives_are_resampled_together():
@@ -85,16 +88,20 @@ def test_cross_validation_shows_the_mean_and_the_control(cohort, tmp_path, f2s, 
     )
     assert summary.loc["mae", "model"] < summary.loc["mae", "group_mean"]
     assert summary.loc["coverage", ["model", "group_mean"]].between(0.86, 0.94).all()
-    assert sorted(path.name for path in (tmp_path / "out").iterdir())[0] == "per_person.json"
+    assert sorted(path.name for path in (tmp_path / "out").iterdir())[0] == "evaluation.html"
+    assert summary["model"].filter(like="interval_q").between(0.025, 0.075).all()
 
 
 def test_a_given_model_on_too_few_people_to_identify(cohort, model_file, tmp_path, f2s):
     pairs = write_pairs(tmp_path, cohort.select(range(60, 65)))
     partial = pd.read_csv(tmp_path / "sub-simulated060_sc.tsv", sep="\t", index_col="Node")
     partial.iloc[2:, 2:].to_csv(tmp_path / "sub-simulated060_sc.tsv", sep="\t")
-    assert f2s("evaluate", pairs, tmp_path / "out", "--model", model_file)[0] == 0
+    status, log = f2s("evaluate", pairs, tmp_path / "out", "--model", model_file)
+    assert (status, "Too few people were held out (5)" in log) == (0, True)
     people, summary = read(tmp_path / "out")
-    assert summary.loc[["individual_r", "top1", "rank"]].isna().all(axis=None)
+    assert (
+        summary.drop(columns="people").loc[["individual_r", "top1", "rank"]].isna().all(axis=None)
+    )
     assert summary.drop(["individual_r", "top1", "rank"]).notna().all(axis=None)
     assert (people.query("predictor == 'model'")["skill"] > 0).all()
 
@@ -113,3 +120,15 @@ def test_folds_that_cannot_be_used_are_refused(columns, cause, cohort, tmp_path,
     )
     assert status == 2
     assert cause in errors(log)[0]
+
+
+def test_a_persons_score_does_not_depend_on_how_many_runs_others_have(cohort, model):
+    def score(runs_of_the_other):
+        one, other = cohort.people[60:62]
+        people = (
+            replace(one, scans=tuple(cohort.scans[60:62])),
+            replace(other, scans=other.scans * runs_of_the_other),
+        )
+        return compare(model, replace(cohort, people=people)).loc[0, "error"]
+
+    assert score(1) == score(3)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import one, read_matrix, write_pairs
 from scipy.io import savemat
 
 from f2s_pipeline.atlas.packaged import load_aal90
@@ -121,3 +122,60 @@ def test_the_training_workflow_runs_again_only_when_a_file_changes(cohort, tmp_p
     write_counts(tmp_path, f"sub-0_{COUNTS}", cohort, 20)
     run()
     assert len(calls) == 2
+
+
+def rewrite(path, change, **options):
+    change(pd.read_csv(path, sep="\t", index_col="Node")).to_csv(path, sep="\t", **options)
+
+
+def test_unnamed_files_are_refused_where_named_ones_disagree_on_the_order(cohort, tmp_path):
+    pairs = write_pairs(tmp_path, cohort.select(range(3)))
+    rewrite(tmp_path / "sub-simulated000_sc.tsv", lambda table: table.iloc[::-1, ::-1])
+    assert read_pairs(pairs).regions == cohort.regions[::-1]
+    rewrite(tmp_path / "sub-simulated001_sc.tsv", lambda table: table, header=False, index=False)
+    with pytest.raises(InputError, match=r"001_sc.tsv: has no region names.*another order"):
+        read_pairs(pairs)
+
+
+def test_one_person_under_two_ids_is_refused(cohort, tmp_path):
+    with pytest.raises(
+        InputError, match="sub-simulated000 and sub-simulated002 have the very same"
+    ):
+        read_pairs(write_pairs(tmp_path, cohort.select(range(3)), [0, 1, 0]))
+
+
+def test_a_region_that_no_connectome_has_is_not_predicted(cohort, tmp_path, f2s):
+    pairs = write_pairs(tmp_path, cohort.select(range(8)))
+    for path in tmp_path.glob("*_sc.tsv"):
+        rewrite(path, lambda table: table.drop(index="Region004", columns="Region004"))
+    assert (
+        "No training connectome had Region004"
+        in f2s("train", pairs, tmp_path / "model", "--epochs", 1, "--no-reports")[1]
+    )
+    f2s(
+        "predict",
+        tmp_path / "sub-simulated000_timeseries.tsv",
+        "--model",
+        tmp_path / "model",
+        "-o",
+        tmp_path / "out",
+    )
+    predicted = read_matrix(one(tmp_path / "out", "*predictedSC*.tsv"))
+    assert list(predicted.index[predicted.isna().all()]) == ["Region004"]
+
+
+def test_families_are_found_in_the_raw_dataset(cohort, tmp_path):
+    out, fmriprep = tmp_path / "f2s", tmp_path / "fmriprep"
+    for index in range(3):
+        write_series(out, f"sub-{index}_task-rest_{SERIES}", cohort, index)
+        write_counts(out, f"sub-{index}_{COUNTS}", cohort, index)
+    for folder, link in (
+        (out, "../fmriprep"),
+        (fmriprep, (tmp_path / "raw data").as_uri()),
+        (tmp_path / "raw data", "."),
+    ):
+        folder.mkdir(exist_ok=True)
+        (folder / "dataset_description.json").write_text(json.dumps({"DatasetLinks": {"x": link}}))
+        (folder / "participants.tsv").write_text("participant_id\tage\nsub-0\t30\n")
+    (folder / "participants.tsv").write_text("participant_id\tFamily\nsub-0\tA\nsub-2\tA\n")
+    assert [person.family for person in read_pairs(out).people] == ["family a", "sub-1", "family a"]

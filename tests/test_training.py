@@ -106,7 +106,7 @@ def test_adapting_helps_a_small_site_and_a_wrong_start_does_no_harm(model_file):
     def skill(cohort, init):
         site, new = cohort.select(range(48, 54)), cohort.select(range(64, 100))
         model = train(site, Options(epochs=1, init=init))
-        assert (model.card.adapted_from is None) == (init is None)
+        assert ("had seen none of them" in model.card.verdict) == (init is not None)
         predicted = np.array([model.predict(scan, samples=0).expected for scan in new.scans])
         people = score_people(predicted, new.shares, site.shares.mean(axis=0))
         return 1 - people["error"].sum() / people["mean_error"].sum()

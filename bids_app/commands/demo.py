@@ -35,12 +35,20 @@ def run(arguments: Namespace) -> int:
     steps = [
         (
             participant,
-            [dataset, output, "participant", "--tractography", "--streamlines", _STREAMLINES],
+            [
+                dataset,
+                output,
+                "participant",
+                "--tractography",
+                "--streamlines",
+                _STREAMLINES,
+                "--no-reports",
+            ],
         ),
         (train, ["train", output, model, "--epochs", _EPOCHS]),
         (
             participant,
-            [dataset, output, "participant", "--participant-label", last, "--model", model],
+            [dataset, output, "participant", "--participant-label", "01", last, "--model", model],
         ),
     ]
     shares = []
@@ -56,4 +64,5 @@ def run(arguments: Namespace) -> int:
         "bundles, and the model trained on the others put %.0f%%.",
         *(last, shares[0], len(truth.bundles), shares[1]),
     )
+    log.info("Open %s to see the reports.", output / naming.page("sub-01"))
     return DONE

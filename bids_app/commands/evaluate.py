@@ -10,7 +10,7 @@ import pandas as pd
 from f2s_bids_app.commands import DONE
 from f2s_bids_app.commands.train import read_cohort, training_options
 from f2s_bids_app.pages import keep_matplotlib_out_of_home
-from f2s_pipeline import naming
+from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.evaluation import comparison, scores
 from f2s_pipeline.io.dataset import retire
@@ -36,12 +36,14 @@ def run(arguments: Namespace) -> int:
     else:
         table, cards = _cross_validate(arguments)
         about |= {"Method": f"{table['fold'].nunique()}-fold cross-validation"}
-        about |= {"Preset": arguments.preset, "Epochs": arguments.epochs}
+        about |= {"Preset": cards[0].preset, "Settings": cards[0].settings}
         about |= {"AdaptedFrom": checksum(arguments.init)} if arguments.init else {}
+    people, families = table["participant_id"].nunique(), table["family"].nunique()
+    about |= {"Atlas": cards[0].atlas, "People": people, "Families": families}
     summary = comparison.summarise(table)
     skill = summary.loc["skill", ["model", "model_lower", "model_upper"]]
     verdict = scores.verdict(
-        skill.set_axis(["value", "lower", "upper"]), table["participant_id"].nunique()
+        skill.set_axis(["value", "lower", "upper"]), people, families, adapted=bool(arguments.init)
     )
     write_scores(arguments.output_dir, table, summary, about | {"Verdict": verdict})
     page = arguments.output_dir / naming.page("evaluation")
@@ -56,7 +58,7 @@ def run(arguments: Namespace) -> int:
     for checkpoint in arguments.output_dir.glob(".fold*.checkpoint"):
         checkpoint.unlink()
 
-    shown = summary[list(comparison.PREDICTORS)].rename_axis(None)
+    shown = summary[[*comparison.PREDICTORS, "people"]].rename_axis(None)
     for line in shown.to_string(float_format="{:.4f}".format, na_rep="n/a").splitlines():
         log.info("%s", line)
     log.info("%s", verdict)
@@ -86,6 +88,12 @@ def _cross_validate(arguments: Namespace) -> tuple[pd.DataFrame, list[ModelCard]
     with blame(arguments.pairs):
         folds = cohort.test_folds(arguments.folds, arguments.seed)
         names = sorted(set(folds), key=lambda name: (len(name), name))
+        fewest = min(cohort.select(np.flatnonzero(folds != name)).families for name in names)
+        if fewest < limits.MIN_PEOPLE:
+            raise InputError(
+                f"one of the {len(names)} folds leaves {fewest} unrelated people to train on, and "
+                f"{limits.MIN_PEOPLE} are needed; use more people or more --folds"
+            )
         for number, name in enumerate(names, 1):
             inside, outside = np.flatnonzero(folds == name), np.flatnonzero(folds != name)
             log.info(

@@ -56,9 +56,8 @@ def run(arguments: Namespace) -> int:
 
         write_group_page(group, comparison, regions, page)
 
-    for _, run_name, _, reason in group.status.query("status == @records.FAILED").itertuples(
-        index=False
-    ):
+    failed = group.status[group.status["status"] == records.FAILED]
+    for _, run_name, _, reason in failed.itertuples(index=False):
         log.warning("%s failed: %s", run_name, reason)
     for text in mixed_settings(people):
         log.warning("results are not comparable: %s", text)

@@ -37,9 +37,11 @@ def compare(
     graphs, measured = _GraphErrors(model), people.shares
     tables = []
     for name, own_runs in predictions.items():
+        counts = np.array([len(own) for own in own_runs])
+        # Identification needs everyone in each round, but a run that comes again is not counted.
         rounds = [
-            _score(model, [own[turn % len(own)] for own in own_runs], measured)
-            for turn in range(max(map(len, own_runs)))
+            _score(model, [own[turn % len(own)] for own in own_runs], measured)[turn < counts]
+            for turn in range(counts.max())
         ]
         pairs = tqdm(
             list(zip(own_runs, people.people, strict=True)),
@@ -51,7 +53,9 @@ def compare(
             [graphs.between(own[0].samples, person.shares) for own, person in pairs]
         )
         labels = pd.DataFrame([(p.id, p.family, fold, name) for p in people.people], columns=LABELS)
-        tables.append(pd.concat([labels, sum(rounds[1:], rounds[0]) / len(rounds), errors], axis=1))
+        tables.append(
+            pd.concat([labels, pd.concat(rounds).groupby(level=0).mean(), errors], axis=1)
+        )
     return pd.concat(tables, ignore_index=True)
 
 
@@ -64,7 +68,8 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
             f"{name}_{end}": summary[end] for end in ("lower", "upper")
         }
     every = [f"{name}{end}" for name in PREDICTORS for end in ("", "_lower", "_upper")]
-    return pd.DataFrame(columns).reindex(columns=every).rename_axis("score")
+    scored = table[table["predictor"] == MODEL].rename(columns={"error": "skill"}).count()
+    return pd.DataFrame(columns).reindex(columns=every).assign(people=scored).rename_axis("score")
 
 
 def _predict(model: Model, person: Person, seed: int) -> list[Prediction]:

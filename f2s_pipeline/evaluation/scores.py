@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-MIN_TO_IDENTIFY = 8
+from f2s_pipeline import limits
+
 IDENTIFICATION = ("individual_r", "top1", "rank")
 _RESAMPLES = 2000
 
@@ -25,7 +26,7 @@ def score_people(
         "error": np.square(predicted - measured).sum(axis=1),
         "mean_error": np.square(baseline - measured).sum(axis=1),
     }
-    if len(measured) < MIN_TO_IDENTIFY:
+    if len(measured) < limits.MIN_TO_IDENTIFY:
         return pd.DataFrame(scores | dict.fromkeys(IDENTIFICATION, np.nan))
     # Departures from the fold's mean also cancel what renormalising partial rows did to the mean.
     offset = np.sqrt(baseline)
@@ -76,14 +77,20 @@ def with_skill(people: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def verdict(skill: pd.Series, people: int) -> str:
-    """In words, whether a skill's interval excludes zero."""
-    outcome = "beat the group mean" if skill["lower"] > 0 else "did not beat the group mean"
-    interval = f"95% interval {skill['lower']:.1%} to {skill['upper']:.1%}"
-    interval = "too few for an interval" if np.isnan(skill["lower"]) else interval
+def beats_the_mean(skill: pd.Series, families: int) -> bool:
+    """Whether a skill's interval excludes zero. A bootstrap over very few cannot be believed."""
+    return families >= limits.MIN_PEOPLE and bool(skill["lower"] > 0)
+
+
+def verdict(skill: pd.Series, people: int, families: int, *, adapted: bool = False) -> str:
+    removed = f"it removed {skill['value']:.1%} of the mean's squared error"
+    if families < limits.MIN_PEOPLE:
+        return f"Too few people were held out ({people}) to tell whether the model beats the group mean; {removed}."
+    outcome = "beat" if beats_the_mean(skill, families) else "did not beat"
+    condition = " This holds only if the model that it was adapted from had seen none of them."
     return (
-        f"On {people} held-out people the model {outcome}: "
-        f"it removed {skill['value']:.1%} of the mean's squared error (its skill; {interval})."
+        f"On {people} held-out people the model {outcome} the group mean: {removed} (its skill; "
+        f"95% interval {skill['lower']:.1%} to {skill['upper']:.1%}).{condition * adapted}"
     )
 
 

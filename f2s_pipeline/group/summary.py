@@ -98,7 +98,7 @@ def agreement(people: Sequence[Summary]) -> pd.DataFrame | None:
 def _pair(person: PersonResults) -> tuple[np.ndarray, ...] | None:
     for run in person.fullest_runs():
         if (scan := person.partner(run)) and (sampler := run.snapshot(records.SAMPLER)):
-            rows = run.edges(naming.PREDICTED), scan.shares, sampler["population"]
+            rows = np.nan_to_num(run.edges(naming.PREDICTED)), scan.shares, sampler["population"]
             return tuple(row.astype(np.float32) for row in rows)
     return None
 

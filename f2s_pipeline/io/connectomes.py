@@ -1,5 +1,6 @@
 """Functional and structural tables, matched to a list of regions."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.other_tools import read_qsirecon, xcpd_outliers
 from f2s_pipeline.io.tables import Numbers, read_numbers
 
+log = logging.getLogger("f2s")
 _ROUNDING = 5e-3
 
 
@@ -32,7 +34,7 @@ def read_functional(path: Path, regions: Sequence[str]) -> Scan:
     sidecar = naming.sidecar(path)
     metadata = read_json(sidecar) if sidecar.is_file() else {}
     recipe, spacing = metadata.get("DenoiseStrategy"), metadata.get("RepetitionTime")
-    if recipe and metadata.get("ConfoundsSource", "").startswith("the image"):
+    if recipe and str(metadata.get("ConfoundsSource")).startswith("the image"):
         recipe = f"{recipe} without motion terms"
     volumes = metadata.get("NumberOfVolumes") if scan.series is None else len(scan.series)
     seconds = None
@@ -116,6 +118,8 @@ def _positions(names: Sequence[str] | None, count: int, regions: Sequence[str]) 
         raise InputError(f"has unknown regions ({some(unknown)}); expected {some(regions, 3)}")
     if count != len(regions):
         raise InputError(f"has {count} columns where {len(regions)} regions are expected")
+    if names:
+        log.warning("the model's regions have no names, so %s go by position", some(names, 2))
     return np.arange(count)
 
 

@@ -6,12 +6,13 @@ Either way the result has a row per pair, in the columns of a pairs table, with 
 import logging
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.dataset import DESCRIPTION, SOURCE
+from f2s_pipeline.io.dataset import DESCRIPTION
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.tables import read_records
 
@@ -19,6 +20,7 @@ log = logging.getLogger("f2s")
 FILES = ("functional", "structural")
 REQUIRED = ("participant_id", *FILES)
 GROUPS = ("fold", "family_id")
+_FAMILY = ("family", "familyid", "fam_id", "famid", "rel_family_id")
 _STRUCTURAL = ("stat-count_desc-empiricalSC_relmat.tsv", "connectivity.mat")  # f2s's, QSIRecon's
 
 
@@ -42,6 +44,10 @@ def list_pairs(
 
 def _read_people(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
     table = read_records(path)
+    if "family_id" not in table:
+        table = table.rename(
+            columns=dict.fromkeys([name for name in _FAMILY if name in table][:1], "family_id")
+        )
     if absent := [column for column in required if column not in table]:
         raise InputError(f"has no column {some(absent)}; it has {some(table.columns)}", path)
     if table.empty:
@@ -82,6 +88,9 @@ def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None)
     connectomes = next(
         filter(None, (naming.find(structural_dir, "dwi", end) for end in _STRUCTURAL)), []
     )
+    connectomes = [
+        path for path in connectomes if naming.atlas(path) in (None, *map(naming.atlas, series[:1]))
+    ]
     if not series:
         raise InputError(f"has no sub-*/[ses-*/]func/*_{naming.TIMESERIES}", functional_dir)
     if not connectomes:
@@ -89,6 +98,8 @@ def _from_folders(functional_dir: Path, structural_dir: Path, atlas: str | None)
     rows = _match(series, connectomes)
     if not rows:
         raise InputError("nobody has both series and a connectome in one session", functional_dir)
+    tasks = sorted({naming.entities(row[1]).get("task", "n/a") for row in rows})
+    log.info("Tasks whose runs are pooled: %s.", some(tasks, 20))
     table = pd.DataFrame(rows, columns=REQUIRED)
     return table.join(_groups(functional_dir), on=loosely(table["participant_id"])).fillna("")
 
@@ -128,11 +139,23 @@ def _match(series: list[Path], connectomes: list[Path]) -> list[tuple[str, Path,
 
 
 def _groups(folder: Path) -> pd.DataFrame:
-    """Folds and families from participants.tsv: the folder's own, or else its source's."""
-    description = read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).is_file() else {}
-    source = str(description.get("DatasetLinks", {}).get(SOURCE, "."))
-    for path in (folder / "participants.tsv", folder / source / "participants.tsv"):
-        if path.is_file():
+    """Folds and families from the nearest participants.tsv with them, here or in a source."""
+    groups: dict[str, pd.Series] = {}
+    folders = [folder.resolve()]
+    for dataset in folders:
+        if (path := dataset / "participants.tsv").is_file():
             table = _read_people(path, ("participant_id",)).drop_duplicates()
-            return table.set_index(loosely(table["participant_id"]))[list(GROUPS)]
-    return pd.DataFrame(columns=GROUPS, dtype=object)
+            table = table.set_index(loosely(table["participant_id"]))
+            if table.index.has_duplicates and (table[list(GROUPS)] != "").any(axis=None):
+                raise InputError("gives a participant two folds or families", path)
+            groups = {name: table[name] for name in GROUPS if (table[name] != "").any()} | groups
+        folders += [source for source in _sources(dataset) if source not in folders]
+    return pd.DataFrame(groups, columns=GROUPS, dtype=object)
+
+
+def _sources(dataset: Path) -> list[Path]:
+    description = read_json(dataset / DESCRIPTION) if (dataset / DESCRIPTION).is_file() else {}
+    links = description.get("DatasetLinks")
+    places = map(str, links.values()) if isinstance(links, dict) else ()
+    linked = [(dataset / unquote(place.removeprefix("file://"))).resolve() for place in places]
+    return linked + ([dataset.parent.parent] if dataset.parent.name == "derivatives" else [])

@@ -1,6 +1,9 @@
 """A cohort from paired files."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,8 @@ from f2s_pipeline.io import connectomes
 from f2s_pipeline.io.pairing import list_pairs
 from f2s_pipeline.io.tables import MISSING, read_numbers
 
+log = logging.getLogger("f2s")
+
 
 def read_pairs(
     path: Path,
@@ -25,29 +30,82 @@ def read_pairs(
     """Read a pairs table or a derivative folder. Without `regions`, the files say what they are."""
     table, aal90 = list_pairs(path, atlas, structural_dir), load_aal90().regions
     atlas = atlas or naming.atlas(table["functional"].iloc[0])
+    headers = _headers(table, atlas)
     if regions is None:
-        regions = aal90 if atlas == AAL90 else _regions_in(table, atlas)
+        regions = aal90 if atlas == AAL90 else _regions_in(headers)
         if {name.casefold() for name in regions} == {name.casefold() for name in aal90}:
             regions, atlas = aal90, AAL90
+    _require_one_order(headers, regions)
     people = [_person(rows, regions, atlas, path) for _, rows in table.groupby("participant_id")]
-    return Cohort(tuple(people), tuple(regions), atlas)
+    _refuse_copies(people, path)
+    cohort = Cohort(tuple(people), tuple(regions), atlas)
+    if cohort.families < len(cohort):
+        log.info(
+            "%d people are in %d families, which are held out whole.", len(cohort), cohort.families
+        )
+    else:
+        log.info("No two of the %d people share a family_id: they count as unrelated.", len(cohort))
+    return cohort
 
 
-def _regions_in(table: pd.DataFrame, atlas: str | None) -> tuple[str, ...]:
-    """The fullest list of names among the files; where there is none, the matrices' size."""
-    regions: tuple[str, ...] = ()
-    for file in table["structural"].unique():
-        numbers = connectomes.read_structural_table(file, atlas)
-        if not limits.MIN_REGIONS <= (size := len(numbers.values)) <= limits.MAX_REGIONS:
-            allowed = f"{limits.MIN_REGIONS} to {limits.MAX_REGIONS}"
-            raise InputError(f"has {size} regions; a model takes {allowed}", file)
-        regions = max(regions, numbers.columns or numbers.rows or (), key=len)
-    # Unnamed matrices take their names, and so their order, from a functional file of their size.
-    for file in () if regions else table["functional"].unique():
-        numbers = read_numbers(file)
-        if len(names := numbers.columns or numbers.rows or ()) == size:
-            return names
+def _headers(table: pd.DataFrame, atlas: str | None) -> dict[Path, tuple[str, ...] | int]:
+    """Each file's region names, or else its number of columns; structural files first."""
+    readers = {
+        "structural": partial(connectomes.read_structural_table, atlas=atlas),
+        "functional": read_numbers,
+    }
+    headers: dict[Path, tuple[str, ...] | int] = {}
+    for column, read in readers.items():
+        for file in table[column].unique():
+            numbers = read(file)
+            headers[file] = numbers.columns or numbers.rows or numbers.values.shape[1]
+    return headers
+
+
+def _regions_in(headers: dict[Path, tuple[str, ...] | int]) -> tuple[str, ...]:
+    """The files' names, in the order of the fullest; with none, the matrices' size."""
+    file, first = next(iter(headers.items()))
+    named = sorted(
+        (names for names in headers.values() if isinstance(names, tuple)), key=len, reverse=True
+    )
+    counts = Counter(name.casefold() for names in named for name in names)
+    spelling = {name.casefold(): name for names in named[::-1] for name in names}
+    # A name that few files have is a mistake in those, and reading them will say so.
+    regions = tuple(spelling[name] for name, count in counts.items() if 4 * count >= len(named))
+    size = len(regions) or (first if isinstance(first, int) else 0)
+    if not limits.MIN_REGIONS <= size <= limits.MAX_REGIONS:
+        raise InputError(
+            f"has {size} regions; a model takes {limits.MIN_REGIONS} to {limits.MAX_REGIONS}", file
+        )
     return regions or connectomes.numbered_regions(size)
+
+
+def _require_one_order(headers: dict[Path, tuple[str, ...] | int], regions: Sequence[str]) -> None:
+    """Files without names go by position, which means nothing if those with names disagree."""
+    named = {file: names for file, names in headers.items() if isinstance(names, tuple)}
+    if not named or not (unnamed := [file for file in headers if file not in named]):
+        return
+    place = {name.casefold(): index for index, name in enumerate(regions)}
+    for file, names in named.items():
+        places = [place[name] for name in map(str.casefold, names) if name in place]
+        if places != sorted(places):
+            cause = f"has no region names, and {file.name} lists them in another order than {some(regions, 3)}"
+            raise InputError(f"{cause}; give every file names, or one order", unnamed[0])
+    log.warning(
+        "%d files have no region names; they are taken to be in the order of %s",
+        len(unnamed),
+        next(iter(named)),
+    )
+
+
+def _refuse_copies(people: Sequence[Person], path: Path) -> None:
+    """One person under two ids would be trained on and held out at once."""
+    owners: dict[int, str] = {}
+    for person in people:
+        for array in (person.shares, *(scan.fc for scan in person.scans)):
+            if (owner := owners.setdefault(hash(array.tobytes()), person.id)) != person.id:
+                kind = "connectome" if array is person.shares else "fMRI"
+                raise InputError(f"{owner} and {person.id} have the very same {kind}", path)
 
 
 def _person(rows: pd.DataFrame, regions: Sequence[str], atlas: str | None, path: Path) -> Person:

@@ -65,6 +65,7 @@ def write_prediction(
             "The expected connectome. Its upper triangle sums to 1.",
         ),
     }
+    unknown = np.isin(card.regions, card.unmeasured)
     shared = {
         "Interpretation": [
             "Predicted from fMRI; no white matter was measured.",
@@ -89,7 +90,7 @@ def write_prediction(
         for ending, (edges, description) in matrices.items()
         for path in write_matrix(
             _path(start, ending),
-            to_matrix(edges),
+            np.where(unknown | unknown[:, None], np.nan, to_matrix(edges)),
             card.regions,
             {"Description": description} | shared,
         )

@@ -1,14 +1,14 @@
 """The model card: what a model is, and what it can be trusted with. Reading one needs no torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from f2s_pipeline import __version__
-from f2s_pipeline.errors import InputError
+from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io.files import require_file
 
 FORMAT_VERSION = 1
@@ -43,6 +43,7 @@ class ModelCard:
     learning_curve: list[dict[str, float]]
     volumes: int | None = None  # the length of series that a paper-preset model takes
     calibration: dict[str, list[float]] | None = None  # tails by quartile of edge strength
+    unmeasured: list[str] = field(default_factory=list)  # regions that no connectome had
     caveat: str | None = None
     adapted_from: str | None = None  # a checksum
     terms: str = TERMS
@@ -55,7 +56,9 @@ class ModelCard:
     def statements(self) -> list[str]:
         """What must be said wherever the model's results are shown."""
         source = None if self.network_weight else _ANCHOR_ALONE
-        return [text for text in (self.caveat, self.verdict, source) if text]
+        gaps = f"No training connectome had {some(self.unmeasured)}, so nothing is predicted there."
+        texts = self.caveat, self.verdict, source, gaps * bool(self.unmeasured)
+        return [text for text in texts if text]
 
 
 def read_card(path: Path | str) -> ModelCard:

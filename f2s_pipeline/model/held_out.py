@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from f2s_pipeline import limits
 from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.evaluation import scores
 from f2s_pipeline.model.calibration import Interval, Trial, calibrate, tail_shares
@@ -40,7 +41,7 @@ class HeldOut:
 
     def calibration(self, mean: Tensor) -> dict[str, list[float]] | None:
         """Each tail by quartile of edge strength, with each half calibrated on the other."""
-        if len(self.families) < scores.MIN_TO_IDENTIFY:
+        if len(self.families) < limits.MIN_TO_IDENTIFY:
             return None
         halves = [
             [Trial(t.marginals, t.shift[half::2], t.measured[half::2]) for t in self.trials]
@@ -57,7 +58,7 @@ class HeldOut:
         )
         return {"below": below, "above": above}
 
-    def report(self, method: str) -> tuple[dict[str, Any], str]:
+    def report(self, method: str, adapted: bool) -> tuple[dict[str, Any], str]:
         """The scores for a model card, and its verdict."""
         means = [trial.marginals.mean.expand_as(trial.measured) for trial in self.trials]
         summaries = {
@@ -68,9 +69,17 @@ class HeldOut:
             name: summary.round(4).astype(object).where(summary.notna(), None).to_dict("index")
             for name, summary in summaries.items()
         }
-        people = len(self.families)
-        verdict = scores.verdict(summaries["model"].loc["skill"], people)
-        return {"people": people, "method": method} | tables, verdict
+        skill, people, families = (
+            summaries["model"].loc["skill"],
+            len(self.families),
+            len(set(self.families)),
+        )
+        facts = {
+            "people": people,
+            "method": method,
+            "beat_mean": scores.beats_the_mean(skill, families),
+        }
+        return facts | tables, scores.verdict(skill, people, families, adapted=adapted)
 
     def _summarise(self, predictions: list[Tensor]) -> pd.DataFrame:
         folds = [
@@ -83,6 +92,6 @@ class HeldOut:
 def proven_gain(correction: Tensor, missed: Tensor) -> Tensor:
     """The weight for the network's correction: the low end of what held-out people support."""
     match, energy = (correction * missed).sum(1), correction.square().sum(1).mean()
-    if len(match) < scores.MIN_TO_IDENTIFY or energy == 0:
+    if len(match) < limits.MIN_TO_IDENTIFY or energy == 0:
         return torch.tensor(0.0)
     return ((match.mean() - 2 * match.std() / len(match) ** 0.5) / energy).clamp(0, 1)

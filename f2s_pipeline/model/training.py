@@ -81,6 +81,8 @@ class _Training:
         self.recipe = _usual_recipe(cohort)
         self.shares = torch.as_tensor(fill_unmeasured(cohort.shares), dtype=torch.float32)
         self.folds = torch.as_tensor(cohort.split(FOLDS, options.seed))
+        if (self.folds == 0).sum() > 2 * len(cohort) / FOLDS:  # one large family fills the first
+            self.folds = FOLDS - 1 - self.folds
         self.marginals, self.held_out = fit_marginals(self.shares), HeldOut(cohort, self.shares)
         self.checkpoint = Checkpoint(checkpoint, self._fingerprint())
         self.curve: list[dict[str, float]] = []
@@ -146,7 +148,7 @@ class _Training:
         return estimates
 
     def _card(self, method: str, network_weight: float) -> ModelCard:
-        cohort, (held_out, verdict) = self.cohort, self.held_out.report(method)
+        cohort, (held_out, verdict) = self.cohort, self.held_out.report(method, bool(self.start))
         lengths = [scan.seconds for scan in cohort.scans if scan.seconds]
         return ModelCard(
             atlas=cohort.atlas or (self.start.card.atlas if self.start else None),
@@ -163,6 +165,7 @@ class _Training:
             verdict=verdict,
             learning_curve=[{k: round(v, 6) for k, v in point.items()} for point in self.curve],
             calibration=self.held_out.calibration(self.marginals.mean),
+            unmeasured=cohort.unmeasured,
             adapted_from=self.origin,
         )
 

@@ -64,7 +64,7 @@ def _overview(page: Page, group: Group, links: Mapping[str, str]) -> None:
         f"{count} {status}" for status, count in group.status["status"].value_counts().items()
     )
     unfinished, outliers = (
-        group.status.query("status != @DONE"),
+        group.status[group.status["status"] != DONE],
         (group.quality["outlier_in"] != "").sum(),
     )
     mixed = [

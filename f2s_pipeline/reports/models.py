@@ -32,7 +32,7 @@ def what_it_is_for(held_out: Mapping[str, Any]) -> list[str]:
     use = (
         "Use it as a typical connectome only. Nothing shows that its differences between people "
         "are real."
-        if (skill["lower"] or 0) <= 0
+        if not held_out["beat_mean"]
         else f"It carries real information about the individual, but {1 - skill['value']:.0%} of "
         "how people "
         "differ stays unexplained. Use it in research over many people, and not to judge one "

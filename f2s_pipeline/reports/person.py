@@ -136,7 +136,7 @@ def _against_tractography(
     page: Page, run: BoldResult, scan: DiffusionResult, regions: tuple[str, ...]
 ) -> None:
     page.heading(f"Against tractography of {scan.name}", 3)
-    predicted, known = run.edges(naming.PREDICTED), ~np.isnan(scan.shares)
+    predicted, known = np.nan_to_num(run.edges(naming.PREDICTED)), ~np.isnan(scan.shares)
     measured = scan.shares * predicted[known].sum()
     panels = [
         Panel("Predicted", predicted),
