@@ -76,7 +76,7 @@ def track(
 
 def restore_in_other_order(scan: str, folder: Path) -> DiffusionFiles:
     original, files = files_of(scan), beside(folder / "reordered.nii")
-    image = nib.load(original.image).as_reoriented([[2, -1], [0, 1], [1, 1]])
+    image = nib.load(original.image).as_reoriented(np.array([[2, -1], [0, 1], [1, 1]]))
     nib.save(image, files.image)
     gradients = original.read_gradients()
     np.savetxt(files.directions, (gradients.directions @ bvec_axes(image.affine)).T)
