@@ -110,7 +110,9 @@ def try_impostors(head: Volume, monkey: Volume) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mricron", type=Path)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 10), help="trials for each head")
+    parser.add_argument(
+        "--seeds", type=int, nargs=2, default=(100, 10), help="trials for each head"
+    )
     arguments = parser.parse_args()
     (first, count), data = arguments.seeds, Path(os.environ["F2S_DATA"])
 

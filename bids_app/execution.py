@@ -42,6 +42,7 @@ class Execution:
         self.settings, self.bids_dir = settings, bids_dir
         self.output_dir, self.work_dir = output_dir, work_dir
         self.served: dict[str, list[Run | RawRun]] = {}  # by each workflow, by its name
+        self.failed: set[Path] = set()
         self.done = 0
 
     def run(self, runs: Sequence[Run | RawRun], processes: int) -> int:
@@ -87,7 +88,10 @@ class Execution:
     def _report(self, node: Node, failure: str | None) -> None:
         name = node.fullname.split(".")[1]
         for run in self.served[name]:
+            if run.bold in self.failed:  # its T1w and its own image can both be bad
+                continue
             if failure:
+                self.failed.add(run.bold)
                 line = self._explain(failure, run, name)
                 if isinstance(node.interface, RegisterT1w):
                     line = f"{run.bold}: its T1w cannot be used: {line}"

@@ -88,12 +88,13 @@ def test_a_bad_t1w_fails_its_runs_and_no_others(study, head, f2s, tmp_path):
         shutil.copytree(folder, tmp_path / folder.name) for folder in (study.raw, study.out)
     )
     one(raw, "*T1w.nii.gz").write_bytes(b"not an image")
+    one(raw, "*short_bold.nii").write_bytes(b"nor is this")
     for path in raw.glob("sub-01/func/*acq-plain*"):  # for a second person, who has no T1w
         (raw / "sub-02/func").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, raw / "sub-02/func" / path.name.replace("sub-01", "sub-02"))
     status, log = f2s(raw, out, "participant", "--nprocs", "1")
     assert (status, len(errors(log))) == (1, 3)
-    assert all("sub-01_T1w.nii.gz: is damaged" in line for line in errors(log))
+    assert sum("sub-01_T1w.nii.gz: is damaged" in line for line in errors(log)) >= 2
     assert contents(out / "sub-01") == {}, "outdated labels must not stay"
     assert "sub-02_task-rest_acq-plain_bold.nii: it has no T1w" in log
     assert sidecar(one(out, "sub-02*dseg.json"))["Registration"]["Route"] == "affine"

@@ -9,10 +9,10 @@ from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation.overlap import mean_dice
 from f2s_pipeline.io.images import Volume
-from f2s_pipeline.registration import checks, nonlinear, routes, search, volumes
+from f2s_pipeline.registration import checks, linear, nonlinear, routes, search, volumes
 from f2s_pipeline.registration.routes import Registration, register_scan, register_t1w
 from f2s_pipeline.registration.template import load_template
-from f2s_pipeline.registration.transforms import Warp
+from f2s_pipeline.registration.transforms import RIGID, Warp, largest_gap
 from f2s_pipeline.simulation.heads import EPI, T1W
 
 VIEW = (190, 230, 190)
@@ -61,6 +61,14 @@ def test_a_t1w_from_another_session_is_found_from_other_starts(head, epi, t1w):
     move = pitched(25, (50, -40, 70))
     found = register_scan(Volume(epi.data, move @ epi.affine), t1w)
     assert dice(found.warp.after(move), head.warp, epi) > 0.95
+
+
+def test_a_climb_that_stops_short_is_resumed(epi, t1w, monkeypatch):
+    monkeypatch.setattr(linear, "_STEPS", 3)
+    match = linear.Match(t1w.image, t1w.image.data > 500, epi, 6, any_contrast=True)
+    once, settled = (match.improve(pitched(5, (5, 0, 5)), RIGID, climbs) for climbs in (1, 8))
+    gaps = [largest_gap(found, np.eye(4), match.points) for found in (once, settled)]
+    assert gaps[0] > 2 > 1 > gaps[1]
 
 
 @pytest.mark.parametrize("brightness", [EPI, (1000, 1050, 500, 300)], ids=["usual", "dark CSF"])

@@ -8,9 +8,10 @@ from scipy import linalg, ndimage, optimize
 
 from f2s_pipeline.io.images import Volume
 from f2s_pipeline.registration import volumes
-from f2s_pipeline.registration.transforms import generators
+from f2s_pipeline.registration.transforms import generators, largest_gap
 
 _WINDOW = 5  # voxels across
+_STEPS = 30  # of one climb
 _FLAT = 0.01  # contrast under this share of the brightness counts for little
 
 
@@ -38,7 +39,7 @@ class Match:
         blurred = volumes.smooth(fixed, 0.4 * spacing_mm)
         self._fixed = volumes.interpolate(blurred, shape, grid)[self._mask]
         self._moving = volumes.smooth(moving, 0.4 * spacing_mm)
-        self._power = 2 if any_contrast else 1
+        self._power, self._settled_mm = 2 if any_contrast else 1, spacing_mm / 10
         self.points = volumes.world_points(Volume(self._mask, grid))
         self.centre = self.points.mean(axis=0)
 
@@ -52,8 +53,15 @@ class Match:
         seen = self.in_view(transform)
         return self._objective(seen)(transform)[0] * seen.mean() if seen.any() else 0
 
-    def improve(self, start: np.ndarray, freedom: int, iterations: int = 40) -> np.ndarray:
-        """Climb to the nearest peak of the score."""
+    def improve(self, start: np.ndarray, freedom: int, climbs: int = 8) -> np.ndarray:
+        """Go to the nearest peak of the score. A climb can stop short, so climb until settled."""
+        for _ in range(climbs):
+            before, start = start, self._climb(start, freedom)
+            if largest_gap(before, start, self.points) < self._settled_mm:
+                break
+        return start
+
+    def _climb(self, start: np.ndarray, freedom: int) -> np.ndarray:
         if not (seen := self.in_view(start)).any():
             return start
         objective, motions = self._objective(seen), generators(freedom, self.centre)
@@ -70,7 +78,7 @@ class Match:
             jac=True,
             method="L-BFGS-B",
             bounds=[(-30, 30)] * freedom,
-            options={"maxfun": iterations, "ftol": 1e-5},
+            options={"maxfun": _STEPS, "ftol": 1e-5},
         )
         return start @ linalg.expm(np.tensordot(best.x, motions, 1))
 

@@ -123,7 +123,7 @@ def _rough_poses(contrasts: list[Volume], image: Volume) -> Iterator[tuple[Volum
     for turns, contrast in product((search.USUAL_TURNS, search.RARE_TURNS), contrasts):
         match = Match(contrast, mask, image, 8)
         starts = search.likely_poses(contrast, mask, image, turns, _STARTS)
-        poses = [match.improve(start, SIMILARITY, iterations=20) for start in starts]
+        poses = [match.improve(start, SIMILARITY, climbs=1) for start in starts]
         distinct: list[np.ndarray] = []
         for pose in sorted(poses, key=match.score, reverse=True):
             if all(largest_gap(pose, other, match.points) > _SAME_POSE_MM for other in distinct):
