@@ -5,6 +5,7 @@ from f2s_workflows.interfaces.model import PredictConnectome
 from f2s_workflows.interfaces.raw import ExtractRawSeries, GatherConfounds, Realign
 from f2s_workflows.interfaces.registration import RegisterScan, RegisterT1w
 from f2s_workflows.interfaces.sink import DerivativesSink, FileSink
+from f2s_workflows.interfaces.training import ListPairs, TrainModel
 
 __all__ = [
     "Denoise",
@@ -13,8 +14,10 @@ __all__ = [
     "ExtractSeries",
     "FileSink",
     "GatherConfounds",
+    "ListPairs",
     "PredictConnectome",
     "Realign",
     "RegisterScan",
     "RegisterT1w",
+    "TrainModel",
 ]
