@@ -6,6 +6,7 @@ from f2s_workflows.interfaces.model import PredictConnectome
 from f2s_workflows.interfaces.raw import ExtractRawSeries, GatherConfounds, Realign
 from f2s_workflows.interfaces.registration import RegisterScan, RegisterT1w
 from f2s_workflows.interfaces.sink import ConnectomeSink, DerivativesSink, FileSink
+from f2s_workflows.interfaces.training import ListPairs, TrainModel
 
 __all__ = [
     "AverageB0",
@@ -16,10 +17,12 @@ __all__ = [
     "ExtractSeries",
     "FileSink",
     "GatherConfounds",
+    "ListPairs",
     "PredictConnectome",
     "Realign",
     "RealignDWI",
     "RegisterScan",
     "RegisterT1w",
     "Tractography",
+    "TrainModel",
 ]
