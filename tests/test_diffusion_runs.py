@@ -47,7 +47,9 @@ def session(tmp_path_factory):
     shape, affine = head.grid(4, (180, 216, 164))
     centre, runs, moves = apply_affine(affine, np.divide(shape, 2)), [], []
     for phase, first, degrees, gain in (("AP", 1, 0, 1), ("PA", 2, 12, 3)):
-        turns = Rotation.from_euler("xyz", random.uniform(-2, 2, (11, 3)) + np.r_[degrees, 0, 0], True)
+        turns = Rotation.from_euler(
+            "xyz", random.uniform(-2, 2, (11, 3)) + np.r_[degrees, 0, 0], True
+        )
         moved = [about(centre, turn, random.uniform(-2, 2, 3)) for turn in turns.as_matrix()]
         moved[0] = moved[0] if degrees else np.eye(4)
         gradients = table.select(np.r_[0, first:21:2])

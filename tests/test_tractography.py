@@ -196,6 +196,11 @@ def test_the_mask_keeps_a_dark_centre_that_a_cleft_joins_to_the_outside(scan, ma
     assert found.sum() < 1.15 * mask.data.sum()
 
 
+def test_the_mask_keeps_the_side_that_is_far_from_the_coil(scan, mask):
+    shading = np.geomspace(1, 8, scan.shape[0], dtype=np.float32)[:, None, None, None]
+    assert mask_brain(replace(scan, data=scan.data * shading))[mask.data].mean() > 0.95
+
+
 @pytest.mark.parametrize(
     ("damage", "fix"),
     [
