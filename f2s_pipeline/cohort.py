@@ -46,8 +46,8 @@ class Cohort:
     @property
     def unmeasured(self) -> list[str]:
         """The regions that no connectome has."""
-        measured = to_matrix(~np.isnan(self.shares).all(axis=0)).any(axis=0)
-        return [region for region, known in zip(self.regions, measured, strict=True) if not known]
+        measured = to_matrix(np.isfinite(self.shares).sum(axis=0)).sum(axis=0)
+        return [self.regions[index] for index in np.flatnonzero(measured == 0)]
 
     def select(self, indices: Iterable[int]) -> "Cohort":
         return replace(self, people=tuple(self.people[index] for index in indices))

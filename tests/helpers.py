@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,17 @@ def read_series(path):
 
 def sidecar(table):
     return json.loads(table.with_suffix(".json").read_text())
+
+
+def page_text(path):
+    """What a browser would show. The page must load nothing, and hold no markup of a user's."""
+    tags, text, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = text.append
+    parser.feed(path.read_text())
+    assert not {"script", "link", "iframe", "b"} & {tag for tag, _ in tags}
+    assert all(attributes.get("src", "data:").startswith("data:") for _, attributes in tags)
+    return " ".join(text)
 
 
 def errors(log):

@@ -9,7 +9,6 @@ from f2s_bids_app.commands import DONE
 from f2s_bids_app.pages import keep_matplotlib_out_of_home
 from f2s_bids_app.processes import map_in_processes
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.group.summary import Summary, mixed_settings, summarise_person
 from f2s_pipeline.group.tables import compare_groups, gather
@@ -39,14 +38,14 @@ def run(arguments: Namespace) -> int:
         groups = read_groups(table, labels, column, (names[0], names[1]), arguments.covariates)
 
     people = map_in_processes(partial(_summarise, output_dir), labels, arguments.nprocs)
-    group, regions = gather(people, inputs), load_aal90().regions
+    group = gather(people, inputs)
     comparison = None
     if groups:
         comparison = compare_groups(
             people, groups, arguments.covariates, arguments.permutations, arguments.seed
         )
     folder, page = output_dir / naming.GROUP, output_dir / naming.page(naming.GROUP)
-    written = write_group(folder, group, comparison, regions, arguments.seed)
+    written = write_group(folder, group, comparison, arguments.seed)
     retire(
         outdated(folder, written) + [page] * (arguments.no_reports and page.exists()), output_dir
     )
@@ -54,7 +53,7 @@ def run(arguments: Namespace) -> int:
         keep_matplotlib_out_of_home()
         from f2s_pipeline.reports.group import write_group_page
 
-        write_group_page(group, comparison, regions, page)
+        write_group_page(group, comparison, page)
 
     failed = group.status[group.status["status"] == records.FAILED]
     for _, run_name, _, reason in failed.itertuples(index=False):

@@ -85,7 +85,8 @@ def beats_the_mean(skill: pd.Series, families: int) -> bool:
 def verdict(skill: pd.Series, people: int, families: int, *, adapted: bool = False) -> str:
     removed = f"it removed {skill['value']:.1%} of the mean's squared error"
     if families < limits.MIN_PEOPLE:
-        return f"Too few people were held out ({people}) to tell whether the model beats the group mean; {removed}."
+        doubt = "to tell whether the model beats the group mean"
+        return f"Too few people were held out ({people}) {doubt}; {removed}."
     outcome = "beat" if beats_the_mean(skill, families) else "did not beat"
     condition = " This holds only if the model that it was adapted from had seen none of them."
     return (

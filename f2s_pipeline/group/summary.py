@@ -11,6 +11,7 @@ import pandas as pd
 
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_matrix
+from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation import graph, scores
 from f2s_pipeline.group import quality
 from f2s_pipeline.io import records
@@ -30,6 +31,7 @@ class Summary:
     graphs: list[Row] = field(default_factory=list)
     settings: dict[str, set[str]] = field(default_factory=dict)  # which must agree across people
     interpretation: list[str] = field(default_factory=list)
+    parcellation: tuple[str, tuple[str, ...]] | None = None  # the atlas and its regions
 
 
 def mean_of_known(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -40,6 +42,8 @@ def mean_of_known(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
 
 def summarise_person(output_dir: Path, label: str) -> Summary:
     person = read_person(output_dir, label)
+    if len(parcellations := person.parcellations) > 1:
+        raise InputError("has results on different regions", output_dir / label)
     edges = {
         FC: [run.edges(naming.FC) for run in person.bold],
         PREDICTED: [run.edges(naming.PREDICTED) for run in person.bold],
@@ -59,6 +63,7 @@ def summarise_person(output_dir: Path, label: str) -> Summary:
         ],
         graphs=_graphs(person),
         statuses=person.statuses,
+        parcellation=next(iter(parcellations), None),
         settings={
             "model": {run.prediction["ModelSHA256"][:12] for run in person.bold},
             "denoising strategy": {run.denoising["DenoiseStrategy"] for run in person.bold},

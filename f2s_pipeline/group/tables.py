@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from f2s_pipeline.errors import InputError
+from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.group import quality
 from f2s_pipeline.group.contrast import TOP_SHARES, Contrast, contrast
 from f2s_pipeline.group.summary import (
@@ -31,6 +31,8 @@ _NOT_RUN = {
 @dataclass(frozen=True)
 class Group:
     people: Sequence[Summary]
+    atlas: str
+    regions: tuple[str, ...]
     status: pd.DataFrame
     quality: pd.DataFrame
     graphs: pd.DataFrame
@@ -49,6 +51,10 @@ class Comparison:
 
 def gather(people: Sequence[Summary], inputs: Mapping[str, set[str]]) -> Group:
     """`inputs` names each person's runs in the input dataset."""
+    first_with = {person.parcellation: person.id for person in people[::-1] if person.parcellation}
+    if len(first_with) > 1:
+        raise InputError(f"{some(first_with.values())} have results on different regions")
+    atlas, regions = next(iter(first_with), ("", ()))
     statuses = [
         (person.id, run, *person.statuses.get(run, (SKIPPED, _NOT_RUN[run.rsplit("_", 1)[-1]])))
         for person in people
@@ -59,6 +65,8 @@ def gather(people: Sequence[Summary], inputs: Mapping[str, set[str]]) -> Group:
     edges = {kind: [p.edges[kind] for p in people if kind in p.edges] for kind in KINDS}
     return Group(
         people=people,
+        atlas=atlas,
+        regions=regions,
         status=pd.DataFrame(statuses, columns=["participant_id", "run", "status", "reason"]),
         quality=measures.assign(outlier_in=quality.mark_outliers(measures)),
         graphs=pd.DataFrame([row for person in people for row in person.graphs]),

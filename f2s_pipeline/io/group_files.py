@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import AAL90
 from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.evaluation.scores import with_skill
 from f2s_pipeline.group.summary import FC, PREDICTED
@@ -22,10 +21,9 @@ NOT_INDEPENDENT = (
 )
 
 
-def write_group(
-    folder: Path, group: Group, comparison: Comparison | None, regions: Sequence[str], seed: int
-) -> list[Path]:
+def write_group(folder: Path, group: Group, comparison: Comparison | None, seed: int) -> list[Path]:
     """Write the tables, and return them with their sidecars."""
+    regions = group.regions
     interpretation = next((p.interpretation for p in group.people if p.interpretation), [])
     tables: dict[str, tuple[pd.DataFrame, Metadata]] = {
         "status": (
@@ -94,7 +92,7 @@ def write_group(
             written += write_records(folder / f"{name}.tsv", table, described | SOFTWARE)
     for name, (edges, described) in matrices.items():
         written += write_matrix(
-            folder / f"atlas-{AAL90}_{name}_relmat.tsv", to_matrix(edges), regions, described
+            folder / f"atlas-{group.atlas}_{name}_relmat.tsv", to_matrix(edges), regions, described
         )
     return written
 
@@ -106,7 +104,7 @@ def outdated(folder: Path, written: Sequence[Path]) -> list[Path]:
         "graph_measures",
         "agreement",
         "contrast_desc-*SC_*",
-        f"atlas-{AAL90}_stat-*_relmat",
+        "atlas-*_stat-*_relmat",
     )
     found = [path for pattern in patterns for path in folder.glob(f"{pattern}.tsv")]
     return [path for path in naming.with_sidecars(found) if path not in written]

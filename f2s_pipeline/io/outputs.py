@@ -10,7 +10,7 @@ from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_edges
 from f2s_pipeline.io import records
 from f2s_pipeline.io.files import Metadata, read_json
-from f2s_pipeline.io.tables import read_numbers
+from f2s_pipeline.io.tables import Numbers, read_numbers
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Result:
     output_dir: Path
     folder: Path
     prefix: str
-    _tables: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    _tables: dict[str, Numbers] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -33,10 +33,13 @@ class Result:
     def path(self, ending: str) -> Path:
         return self.folder / f"{self.prefix}_{ending}"
 
-    def table(self, ending: str) -> np.ndarray:
+    def numbers(self, ending: str) -> Numbers:
         if ending not in self._tables:
-            self._tables[ending] = read_numbers(self.path(ending)).values
+            self._tables[ending] = read_numbers(self.path(ending))
         return self._tables[ending]
+
+    def table(self, ending: str) -> np.ndarray:
+        return self.numbers(ending).values
 
     def edges(self, ending: str) -> np.ndarray:
         return to_edges(self.table(ending))
@@ -84,6 +87,17 @@ class PersonResults:
     bold: list[BoldResult]
     diffusion: list[DiffusionResult]
     statuses: dict[str, tuple[str, str]]
+
+    @property
+    def parcellations(self) -> set[tuple[str, tuple[str, ...]]]:
+        """The atlases of the results, each with its regions."""
+        tables = [(run, naming.PREDICTED) for run in self.bold] + [
+            (scan, naming.EMPIRICAL) for scan in self.diffusion
+        ]
+        return {
+            (str(naming.atlas(r.path(ending))), r.numbers(ending).columns or ())
+            for r, ending in tables
+        }
 
     def fullest_runs(self) -> list[BoldResult]:
         """The run with the most usable volumes in each session."""

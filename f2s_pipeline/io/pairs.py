@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from f2s_pipeline.connectivity import shares
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io import connectomes
 from f2s_pipeline.io.pairing import list_pairs
-from f2s_pipeline.io.tables import MISSING, read_numbers
+from f2s_pipeline.io.tables import MISSING, Numbers, read_numbers
 
 log = logging.getLogger("f2s")
 
@@ -50,7 +50,7 @@ def read_pairs(
 
 def _headers(table: pd.DataFrame, atlas: str | None) -> dict[Path, tuple[str, ...] | int]:
     """Each file's region names, or else its number of columns; structural files first."""
-    readers = {
+    readers: dict[str, Callable[[Path], Numbers]] = {
         "structural": partial(connectomes.read_structural_table, atlas=atlas),
         "functional": read_numbers,
     }
@@ -89,7 +89,8 @@ def _require_one_order(headers: dict[Path, tuple[str, ...] | int], regions: Sequ
     for file, names in named.items():
         places = [place[name] for name in map(str.casefold, names) if name in place]
         if places != sorted(places):
-            cause = f"has no region names, and {file.name} lists them in another order than {some(regions, 3)}"
+            order = f"lists them in another order than {some(regions, 3)}"
+            cause = f"has no region names, and {file.name} {order}"
             raise InputError(f"{cause}; give every file names, or one order", unnamed[0])
     log.warning(
         "%d files have no region names; they are taken to be in the order of %s",

@@ -82,6 +82,7 @@ def write_prediction(
             "TrainingPeople": card.people,
             "DenoiseStrategy": card.denoise,
             "NetworkWeight": card.network_weight,
+            "Caveat": card.caveat,
             "HeldOutScores": card.held_out,
         },
     }

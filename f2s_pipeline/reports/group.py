@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from f2s_pipeline import naming
+from f2s_pipeline.atlas import layout
 from f2s_pipeline.evaluation import scores
 from f2s_pipeline.group import quality, summary
 from f2s_pipeline.group.contrast import TOP_SHARES, Contrast, overlap
 from f2s_pipeline.group.tables import Comparison, Group, edge_table, region_table
 from f2s_pipeline.io.group_files import NOT_INDEPENDENT
+from f2s_pipeline.io.records import DONE
 from f2s_pipeline.reports import plots
 from f2s_pipeline.reports.models import USE_TITLE, show_scores
 from f2s_pipeline.reports.page import Page
@@ -25,10 +27,8 @@ _TITLES = {
 }
 
 
-def write_group_page(
-    group: Group, comparison: Comparison | None, regions: Sequence[str], path: Path
-) -> Path:
-    page = Page("Group")
+def write_group_page(group: Group, comparison: Comparison | None, path: Path) -> Path:
+    page, regions = Page("Group"), group.regions
     pages = {person.id: naming.page(person.id) for person in group.people}
     links = {person: name for person, name in pages.items() if path.with_name(name).is_file()}
     _overview(page, group, links)
@@ -154,13 +154,14 @@ def _comparison(page: Page, comparison: Comparison, regions: Sequence[str]) -> N
 def _extremes(page: Page, found: Contrast, regions: Sequence[str]) -> None:
     top, sizes = np.r_[found.top_edges(1), found.top_edges(-1)], np.zeros(len(regions))
     sizes[found.top_regions(TOP_SHARES[1])], sizes[found.top_regions(TOP_SHARES[0])] = 0.4, 1
-    page.figure(
-        plots.plot_glass_brain(
-            found.difference, shown=top, label="Difference in share", sizes=sizes
-        ),
-        "The ten most raised and the ten most lowered connections. Large dots are the 10% most "
-        "changed regions, and middling ones the next 10%.",
-    )
+    if layout.blocks(regions):
+        page.figure(
+            plots.plot_glass_brain(
+                found.difference, shown=top, label="Difference in share", sizes=sizes
+            ),
+            "The ten most raised and the ten most lowered connections. Large dots are the 10% most "
+            "changed regions, and middling ones the next 10%.",
+        )
     page.table(edge_table(found, regions).iloc[top, :5])
     page.table(region_table(found, regions).query("top_20_percent").drop(columns="top_20_percent"))
 

@@ -92,6 +92,11 @@ def _predicting(run: BoldResult) -> list[str]:
         f"On held-out people the model reached r = {r:.3f}, and their group mean r = {mean_r:.3f}.",
     ]
     fallback = "Where a run was unlike the training data, its estimate was shrunk toward that mean."
+    if model["Caveat"]:
+        sentences.append(
+            "That model gives a population estimate, whose accuracy for individuals is not "
+            "validated."
+        )
     return sentences + [fallback] * (about["IndividualWeight"] < 1)
 
 

@@ -20,18 +20,20 @@ from f2s_pipeline.reports.plots.style import (
 )
 
 _TRACES = {"framewise_displacement": "FD (mm)", "std_dvars": "DVARS"}
-_ZOOM = 2
+_ZOOM = 3
 
 
 @styled
 def plot_atlas_on_scan(image: np.ndarray, labels: np.ndarray) -> Figure:
     """The regions' borders over slices from `atlas.layout.cut_slices`."""
-    grey, regions = (
-        np.vstack(list(slices)).T.repeat(_ZOOM, 0).repeat(_ZOOM, 1)
-        for slices in (np.nan_to_num(image), labels)
-    )
+
+    def mosaic(slices: np.ndarray) -> np.ndarray:
+        rows = [np.vstack(list(row)).T for row in np.split(slices, 2)]
+        return np.vstack(rows[::-1]).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
+
+    grey, regions = mosaic(np.nan_to_num(image)), mosaic(labels)
     border = (regions != np.roll(regions, 1, 0)) | (regions != np.roll(regions, 1, 1))
-    figure = Figure((WIDTH, WIDTH / len(image)))
+    figure = Figure((WIDTH, 5.6), facecolor="black")
     axes = figure.add_axes((0, 0, 1, 1))
     inside = grey[regions > 0]
     low, high = min(0, np.percentile(inside, 1)), np.percentile(inside, 99.5)
@@ -39,14 +41,18 @@ def plot_atlas_on_scan(image: np.ndarray, labels: np.ndarray) -> Figure:
         grey, cmap="gray", vmin=low, vmax=1.1 * high, origin="lower", interpolation="bilinear"
     )
     axes.imshow(
-        to_rgba_array("#ff5a1f", 0.8) * border[..., None] ** [0, 0, 0, 1],
+        to_rgba_array("#ff3d00", 1.0) * border[..., None] ** [0, 0, 0, 1],
         origin="lower",
-        interpolation="antialiased",
+        interpolation="nearest",
     )
     for index, letters in enumerate(["LR"] * (len(image) - 1) + ["PA"]):
         for offset, letter in zip((0.07, 0.88), letters, strict=True):
             axes.text(
-                (index + offset) / len(image), 0.88, letter, color="white", transform=axes.transAxes
+                (index % 3 + offset) / 3,
+                0.94 - index // 3 / 2,
+                letter,
+                color="white",
+                transform=axes.transAxes,
             )
     axes.set_axis_off()
     return figure
@@ -84,6 +90,11 @@ def plot_carpet(
         above = figure.add_axes((0.1, (3.62 + 0.75 * index) / height, 0.76, 0.6 / height))
         above.plot(traces[name], color=BLUE, linewidth=0.9)
         above.axhline(SCRUB_THRESHOLDS[name], color=RED, linewidth=0.8, linestyle="--")
-        above.set(xlim=axes.get_xlim(), xticks=[], ylim=(0, None), ylabel=_TRACES[name])
+        above.set(
+            xlim=axes.get_xlim(),
+            xticks=[],
+            ylim=(0, 1.1 * max(np.nanmax(traces[name]), SCRUB_THRESHOLDS[name])),
+            ylabel=_TRACES[name],
+        )
         above.tick_params(labelsize=8)
     return figure
