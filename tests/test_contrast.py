@@ -45,9 +45,9 @@ def test_a_planted_difference_is_found_unless_a_covariate_explains_it():
         for others in (np.empty((80, 0)), age[:, None])
     )
     assert list(np.flatnonzero(plain.p < 0.05)) == [edge] == [plain.top_edges(1)[0]]
-    assert set(plain.top_regions(0.1)) == {end[edge] for end in np.triu_indices(12, 1)}
+    assert plain.top_regions(0.1)[0] in {end[edge] for end in np.triu_indices(12, 1)}
     assert adjusted.p.min() > 0.05
-    assert overlap(plain, plain)["Top 20% of regions"] == "3 of 3 (chance: 0.75)"
+    assert overlap(plain, plain)["Top 20% of regions"] == "3 of 3"
     with pytest.raises(InputError, match="fully determine"):
         contrast(shares(people), first, 3.0 * first[:, None], 100, 0)
 

@@ -89,24 +89,19 @@ def permutation_test(
 
 
 def overlap(one: Contrast, other: Contrast) -> dict[str, str]:
-    """How far two contrasts agree, beside what chance would give."""
-
-    def shared(ours: np.ndarray, theirs: np.ndarray, among: int) -> str:
-        both, chance = len(np.intersect1d(ours, theirs)), len(ours) * len(theirs) / among
-        return f"{both} of {len(ours)} (chance: {chance:.2f})"
-
-    found = {
-        f"Top {share:.0%} of regions": shared(
-            one.top_regions(share), other.top_regions(share), len(one.change)
-        )
+    """How far two contrasts agree."""
+    lists = {
+        f"Top {share:.0%} of regions": [found.top_regions(share) for found in (one, other)]
         for share in TOP_SHARES
     }
     for sign, word in ((1, "raised"), (-1, "lowered")):
-        found[f"Most {word} connections"] = shared(
-            one.top_edges(sign), other.top_edges(sign), len(one.t)
-        )
+        lists[f"Most {word} connections"] = [found.top_edges(sign) for found in (one, other)]
+    shared = {
+        name: f"{len(np.intersect1d(ours, theirs))} of {len(ours)}"
+        for name, (ours, theirs) in lists.items()
+    }
     r = np.corrcoef(one.difference, other.difference)[0, 1]
-    return found | {"Correlation of the differences": f"{r:.2f} (chance: 0)"}
+    return shared | {"Correlation of the differences": f"{r:.2f}"}
 
 
 def _basis(columns: np.ndarray) -> np.ndarray:

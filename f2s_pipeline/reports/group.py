@@ -146,6 +146,10 @@ def _comparison(page: Page, comparison: Comparison, regions: Sequence[str]) -> N
                 columns=["Agreement of predicted with tractography", ""],
             )
         )
+        page.paragraph(
+            "Strong connections vary most, so the lists overlap even when the groups do not "
+            "differ. They overlap more if the model was trained on these people."
+        )
     for kind, found in contrasts.items():
         page.heading(_TITLES[kind], 3)
         _extremes(page, found, regions)

@@ -5,7 +5,7 @@ from functools import cache
 import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
@@ -16,6 +16,12 @@ from f2s_pipeline.reports.plots.style import LOBE_COLOURS, WIDTH, lobe_colours, 
 
 # The world axes across and up each view, its letters at left and right, and its place on the page.
 _VIEWS = (((1, 2), "PA", (0.0, 0.33)), ((0, 2), "LR", (0.335, 0.27)), ((0, 1), "LR", (0.61, 0.25)))
+
+
+# It has no pale middle, in which thin lines would be lost.
+_SIGNED = LinearSegmentedColormap.from_list(
+    "signed", [(0, "#08306b"), (0.499, "#5aa2e0"), (0.501, "#f4845f"), (1, "#8b0000")]
+)
 
 
 @styled
@@ -39,14 +45,14 @@ def plot_glass_brain(
     signed = bool((values < 0).any())
     norm = Normalize(-top, top) if signed else Normalize(values.min(initial=top), top)
     ends = np.transpose(np.triu_indices(len(centres), 1))[shown]
-    widths = 0.6 + 3 * size[shown] / size[shown].max(initial=1e-12)
+    widths = 0.9 + 3 * size[shown] / size[shown].max(initial=1e-12)
     dots = 22 if sizes is None else 8 + 130 * sizes
 
     figure = Figure((WIDTH, 3.6))
     for plane, letters, (left, width) in _VIEWS:
         axes = figure.add_axes((left, 0.1, width, 0.89), aspect="equal")
         axes.contour(*_silhouette(plane), [0.5], colors="#777777", linewidths=1)
-        palette = mpl.colormaps["coolwarm" if signed else "viridis_r"]
+        palette = _SIGNED if signed else mpl.colormaps["viridis_r"]
         lines = LineCollection(
             list(centres[ends][..., plane]),
             array=values,

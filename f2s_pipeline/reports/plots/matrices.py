@@ -21,7 +21,7 @@ from f2s_pipeline.reports.plots.style import (
     styled,
 )
 
-_SHARES = LogNorm(1e-6, 1e-2, clip=True)
+_SHARES = LogNorm(1e-6, 1e-2)
 _NOT_MEASURED = "#c8c8c8"
 
 
@@ -33,7 +33,7 @@ class Panel(NamedTuple):
 
 @styled
 def plot_matrices(panels: Sequence[Panel], regions: Sequence[str]) -> Figure:
-    """Up to three matrices side by side. Shares are on a log scale; grey is not measured."""
+    """Up to three matrices side by side. Shares are on a log scale; white is 0, and grey unknown."""
     figure = Figure((WIDTH, 4.25))
     left = 0.1 + 0.15 * (3 - len(panels))
     for index, panel in enumerate(panels):
@@ -135,7 +135,9 @@ def _show(axes: Axes, panel: Panel, regions: Sequence[str]) -> tuple[AxesImage, 
     }[panel.scale]
     matrix = to_matrix(edges)[np.ix_(order, order)]
     if panel.scale == "shares":
-        matrix = np.maximum(matrix, _SHARES.vmin or 0)
+        matrix = np.where(matrix == 0, 1e-12, np.maximum(matrix, 1.001e-6))
     palette = mpl.colormaps[colours].with_extremes(bad=_NOT_MEASURED)
+    if panel.scale == "shares":
+        palette.set_under("white")
     axes.set_frame_on(False)
     return axes.imshow(matrix, cmap=palette, norm=norm), units
