@@ -12,6 +12,7 @@ from f2s_pipeline.registration.linear import Match
 
 INTERIOR_MM = 8  # any ball fits the brain's outline, so only what is this far inside it is judged
 LEAST_PEAK = 0.12
+LEAST_PEAK_WITH_T1W = 0.16  # a stranger's brain can pass the lower mark
 _ASIDE_MM = 8
 _SCALES, _MOST_STRETCH = (0.65, 1.35), 1.4
 
@@ -21,12 +22,13 @@ class Fit:
     transform: np.ndarray
     peak: float  # how much the local correlation falls when the image is pushed aside
     in_view: float  # the share of the brain
+    least_peak: float = LEAST_PEAK
 
     @property
     def fault(self) -> str | None:
         largest, _, smallest = np.linalg.svd(self.transform[:3, :3], compute_uv=False)
-        if self.peak < LEAST_PEAK:
-            return f"the best match scores {max(self.peak, 0):.2f}, and {LEAST_PEAK} is needed"
+        if self.peak < self.least_peak:
+            return f"the best match scores {max(self.peak, 0):.2f}, and {self.least_peak} is needed"
         if self.in_view < limits.MIN_COVERAGE:
             return f"only {self.in_view:.0%} of the brain is in view"
         if smallest < _SCALES[0] or largest > min(_SCALES[1], _MOST_STRETCH * smallest):
@@ -34,7 +36,7 @@ class Fit:
         return None
 
 
-def judge(interior: Match, transform: np.ndarray) -> Fit:
+def judge(interior: Match, transform: np.ndarray, least_peak: float = LEAST_PEAK) -> Fit:
     """A right answer is a sharp peak. The height alone says little: it varies with contrast."""
 
     def correlation(shift: np.ndarray) -> float:
@@ -43,7 +45,7 @@ def judge(interior: Match, transform: np.ndarray) -> Fit:
 
     aside = np.mean([correlation(_ASIDE_MM * axis) for axis in (*np.eye(3), *-np.eye(3))])
     peak = correlation(np.zeros(3)) - aside
-    return Fit(transform, float(peak), float(interior.in_view(transform).mean()))
+    return Fit(transform, float(peak), float(interior.in_view(transform).mean()), least_peak)
 
 
 def first_sound(attempts: Iterable[Fit], target: str, advice: str) -> Fit:

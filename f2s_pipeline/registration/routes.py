@@ -114,7 +114,7 @@ def _rigid_fits(t1w: Registration, contrasts: list[Volume], image: Volume) -> It
     searched = (pose @ t1w.warp.affine for _, pose in _rough_poses(contrasts, image))
     for start in chain([np.eye(4)], searched):
         rough = coarse.improve(nearest_rigid(start, fine.centre), RIGID)
-        yield checks.judge(inner, fine.improve(rough, RIGID))
+        yield checks.judge(inner, fine.improve(rough, RIGID), checks.LEAST_PEAK_WITH_T1W)
 
 
 def _rough_poses(contrasts: list[Volume], image: Volume) -> Iterator[tuple[Volume, np.ndarray]]:
