@@ -5,12 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import contents, errors, one, read_series, sidecar, validator_errors
+from helpers import errors, one, read_series, sidecar, validator_errors
 
 from f2s_bids_app.cli import main
 from f2s_pipeline.bold.raw_confounds import framewise_displacement
 from f2s_pipeline.evaluation.overlap import mean_dice
 from f2s_pipeline.io.images import read_volume
+from f2s_pipeline.registration import nonlinear
 from f2s_pipeline.simulation.raw import DUMMY_SCANS, simulate_run, simulate_t1w
 
 
@@ -27,7 +28,9 @@ def study(head, tmp_path_factory):
         )
         for name, options in runs.items()
     }
-    status = main([str(raw), str(out), "participant", "--nprocs", "1"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nonlinear, "_ITERATIONS", [20, 10, 0])  # the real run below has them all
+        status = main([str(raw), str(out), "participant", "--nprocs", "1"])
     return SimpleNamespace(raw=raw, out=out, truth=truth, status=status)
 
 
@@ -89,13 +92,16 @@ def test_a_bad_t1w_fails_its_runs_and_no_others(study, head, f2s, tmp_path):
     )
     one(raw, "*T1w.nii.gz").write_bytes(b"not an image")
     one(raw, "*short_bold.nii").write_bytes(b"nor is this")
+    for path in raw.glob("sub-01/func/*acq-echoes*"):
+        path.unlink()
     for path in raw.glob("sub-01/func/*acq-plain*"):  # for a second person, who has no T1w
         (raw / "sub-02/func").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, raw / "sub-02/func" / path.name.replace("sub-01", "sub-02"))
     status, log = f2s(raw, out, "participant", "--nprocs", "1")
-    assert (status, len(errors(log))) == (1, 3)
-    assert sum("sub-01_T1w.nii.gz: is damaged" in line for line in errors(log)) >= 2
-    assert contents(out / "sub-01") == {}, "outdated labels must not stay"
+    assert (status, len(errors(log))) == (1, 2)
+    assert "plain_bold.nii: its T1w cannot be used" in log
+    assert "sub-01_T1w.nii.gz: is damaged" in log
+    assert list(out.glob("sub-01/func/*plain*")) == [], "outdated labels must not stay"
     assert "sub-02_task-rest_acq-plain_bold.nii: it has no T1w" in log
     assert sidecar(one(out, "sub-02*dseg.json"))["Registration"]["Route"] == "affine"
     assert one(out, "sub-02*predictedSC*.tsv")

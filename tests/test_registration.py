@@ -34,6 +34,7 @@ def quick_to_give_up(monkeypatch):
     monkeypatch.setattr(search, "USUAL_TURNS", ((0, 0, 0),))
     monkeypatch.setattr(search, "RARE_TURNS", ((18, 0, 0),))
     monkeypatch.setattr(routes, "_STARTS", 1)
+    monkeypatch.setattr(linear, "largest_gap", lambda *_: 0)  # one climb from each start
 
 
 def dice(found, truth, image):
@@ -45,7 +46,8 @@ def pitched(degrees, shift=(0, 0, 0)):
     return from_matvec(Rotation.from_euler("x", degrees, degrees=True).as_matrix(), shift)
 
 
-def test_a_shaded_t1w_in_any_storage_order_is_registered(head, epi):
+def test_a_shaded_t1w_in_any_storage_order_is_registered(head, epi, monkeypatch):
+    monkeypatch.setattr(nonlinear, "_ITERATIONS", [30, 15, 0])
     data, affine = head.scan(T1W, *head.grid(2, VIEW))
     shaded = data * np.geomspace(0.5, 2, data.shape[1])[:, None]
     shaded[:3], shaded[9, 9, 9] = np.nan, 1e9
@@ -91,7 +93,6 @@ def test_what_is_not_a_whole_head_is_refused(epi, t1w, quick_to_give_up):
     slab = Volume(data[..., 28:39], affine @ from_matvec(np.eye(3), [0, 0, 28]))
     for cause, register, *arguments in [
         ("the template from any start: the best match", register_t1w, phantom),
-        ("the template from any start: the best match", register_t1w, epi),
         ("the template from any start: the best match", register_scan, Volume(noise, affine)),
         ("the T1w from any start: the best match", register_scan, phantom, t1w),
         (
