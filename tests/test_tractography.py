@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -162,6 +164,19 @@ def test_the_tractogram_holds_the_streamlines_that_were_counted(phantom, scan, c
     assert np.abs(again.counts - found.counts).max() <= 1
 
 
+def test_memory_does_not_grow_with_the_streamlines_even_when_they_are_saved(
+    phantom, scan, mask, tmp_path
+):
+    save, peaks = partial(write_tractogram, tmp_path / "all.tck"), []
+    for count in (20_000, 60_000):
+        tracemalloc.start()
+        options = {"method": "deterministic", "streamlines": count, "keep": save}
+        measure_connectome(scan, mask, phantom.labels, 6, **options)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
 def test_an_end_goes_to_the_nearest_region_within_4_mm():
     labels = np.zeros((30, 1, 1), np.uint8)
     labels[[0, 10, 13], 0, 0] = 1, 2, 4
@@ -221,6 +236,8 @@ def test_a_table_from_another_scan_is_refused(scan, mask):
     shuffled = scan.gradients.select(np.r_[0, np.random.default_rng(0).permutation(30) + 1])
     with pytest.raises(InputError, match="its image"):
         check_gradients(replace(scan, gradients=shuffled), mask.data, np.eye(3))
+    with pytest.raises(InputError, match="no brighter in the b0"):
+        check_gradients(replace(scan, data=scan.data[..., ::-1]), mask.data, np.eye(3))
 
 
 def test_a_b0_stored_as_60_is_a_b0_and_short_vectors_scale_b():

@@ -32,28 +32,29 @@ def run(arguments: Namespace) -> int:
     truth = simulate_paired_dataset(dataset, people=PEOPLE, with_dwi=PEOPLE - 1)
     log.info("Simulated scans are unlike real ones, so expect the starter model to say so.")
     model, last = arguments.directory / "simulated.safetensors", f"{PEOPLE:02}"
-    steps = [
-        (
-            participant,
-            [dataset, output, "participant", "--tractography", "--streamlines", _STREAMLINES],
-        ),
-        (train, ["train", output, model, "--epochs", _EPOCHS]),
-        (
-            participant,
-            [dataset, output, "participant", "--participant-label", last, "--model", model],
-        ),
-    ]
-    shares = []
-    for command, words in steps:
-        log.info("Running: f2s %s", shlex.join(map(str, words)))
-        if status := command.run(parse_arguments(list(map(str, words)))):
-            return status
-        if command is participant:
-            (predicted,) = output.glob(f"sub-{last}/func/*_{naming.PREDICTED}")
-            shares.append(100 * read_numbers(predicted).values[truth.edges].sum())
+    level = [dataset, output, "participant"]
+
+    def percent_on_bundles() -> float:
+        (predicted,) = output.glob(f"sub-{last}/func/*_{naming.PREDICTED}")
+        return 100 * read_numbers(predicted).values[truth.edges].sum()
+
+    if status := _f2s(*level, "--tractography", "--streamlines", _STREAMLINES):
+        return status
+    before = percent_on_bundles()
+    if status := (
+        _f2s("train", output, model, "--epochs", _EPOCHS)
+        or _f2s(*level, "--participant-label", last, "--model", model)
+    ):
+        return status
     log.info(
         "sub-%s has no DWI. The starter model put %.0f%% of their connectome on the %d simulated "
         "bundles, and the model trained on the others put %.0f%%.",
-        *(last, shares[0], len(truth.bundles), shares[1]),
+        *(last, before, len(truth.bundles), percent_on_bundles()),
     )
     return DONE
+
+
+def _f2s(*words: object) -> int:
+    command = list(map(str, words))
+    log.info("Running: f2s %s", shlex.join(command))
+    return (train if command[0] == "train" else participant).run(parse_arguments(command))

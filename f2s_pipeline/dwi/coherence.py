@@ -37,6 +37,11 @@ def check_gradients(scan: DiffusionScan, mask: np.ndarray, table_axes: np.ndarra
     The columns of `table_axes` are the world directions of the x, y and z in the table's file.
     """
     (scan, mask), sizes = scan.cropped(mask), voxel_sizes(scan.affine)
+    b0, weighted = (
+        scan.mean(kind)[mask].mean() for kind in (scan.gradients.b0, ~scan.gradients.b0)
+    )
+    if b0 <= weighted:
+        raise InputError(f"its image is no brighter in the b0 volumes than in the rest; {_FOREIGN}")
     smooth = ndimage.gaussian_filter(scan.data, _SMOOTHING_MM / sizes, axes=(0, 1, 2), truncate=2)
     tensors = fit_tensors(replace(scan, data=smooth), mask)
     to_voxels = voxel_axes(scan.affine).T @ table_axes

@@ -133,8 +133,8 @@ class Tractography(SimpleInterface):
         with blame(source):
             scan = files.read()
             require_usable(scan.gradients)
-            mask, (labels, in_view) = self._mask(scan), self._labels(scan, atlas, source)
-            coverage = measure_coverage(mask, labels, in_view)
+            mask, labels = self._mask(scan), self._labels(scan, atlas, source)
+            coverage = measure_coverage(mask, labels, self._share_in_view(scan, atlas))
             with blame(files.directions):
                 coherence = check_gradients(scan, mask.data > 0, files.table_axes())
             connectome = measure_connectome(
@@ -170,13 +170,12 @@ class Tractography(SimpleInterface):
         of_mask = {"Description": "Where streamlines may run.", "Type": "Brain"}
         of_labels = {"Description": "The regions on the scan's own grid."}
         of_labels |= sidecar_of(Path(self.inputs.labels)) if self.inputs.labels else {}
+        images = {
+            naming.brain_mask(start): (mask, of_mask | results.SOFTWARE),
+            naming.labels(start, AAL90): (labels, of_labels | results.SOFTWARE),
+        }
         return [
-            *write_volume(
-                start.with_name(naming.brain_mask(start)), mask, of_mask | results.SOFTWARE
-            ),
-            *write_volume(
-                start.with_name(naming.labels(start, AAL90)), labels, of_labels | results.SOFTWARE
-            ),
+            path for name in images for path in write_volume(start.parent / name, *images[name])
         ]
 
     def _mask(self, scan: "DiffusionScan") -> Volume:
@@ -187,26 +186,23 @@ class Tractography(SimpleInterface):
         mask = grids.resample(read_volume(Path(self.inputs.mask)), scan.shape, scan.affine)
         return Volume((mask > 0.5).astype(np.uint8), scan.affine)
 
-    def _labels(
-        self, scan: "DiffusionScan", atlas: Atlas, source: Path
-    ) -> tuple[Volume, np.ndarray]:
-        """On the scan's grid, with the share of each region that is in view."""
-        count, labels, in_template = len(atlas.regions), atlas.labels, scan.affine
+    def _labels(self, scan: "DiffusionScan", atlas: Atlas, source: Path) -> Volume:
+        labels, count = atlas.labels, len(atlas.regions)
         if self.inputs.labels:
             labels = read_volume(Path(self.inputs.labels))
             if not np.isin(labels.data, range(count + 1)).all():
                 raise InputError(f"must hold the labels 0 to {count} only", self.inputs.labels)
         elif naming.entities(source).get("space") not in SPACES:
             raise InputError("is not named as being in an adult MNI152 space, so it needs labels")
+        return Volume(grids.resample(labels, scan.shape, scan.affine).astype(np.uint8), scan.affine)
+
+    def _share_in_view(self, scan: "DiffusionScan", atlas: Atlas) -> np.ndarray:
+        """Labels that come without their registration are taken to be whole."""
+        count, affine = len(atlas.regions), scan.affine
         if self.inputs.registration:
             from f2s_pipeline.registration.routes import Registration
 
-            in_template = (
-                Registration.load(Path(self.inputs.registration)).warp.affine @ scan.affine
-            )
-        if self.inputs.registration or not self.inputs.labels:
-            in_view = grids.share_in_view(atlas.labels, count, scan.shape, in_template)
-        else:
-            in_view = np.ones(count)
-        on_grid = grids.resample(labels, scan.shape, scan.affine).astype(np.uint8)
-        return Volume(on_grid, scan.affine), in_view
+            affine = Registration.load(Path(self.inputs.registration)).warp.affine @ affine
+        elif self.inputs.labels:
+            return np.ones(count)
+        return grids.share_in_view(atlas.labels, count, scan.shape, affine)
