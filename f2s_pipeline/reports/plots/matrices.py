@@ -33,7 +33,7 @@ class Panel(NamedTuple):
 
 @styled
 def plot_matrices(panels: Sequence[Panel], regions: Sequence[str]) -> Figure:
-    """Up to three matrices side by side. Shares are on a log scale; white is 0, and grey unknown."""
+    """Up to three matrices side by side. Shares are on a log scale; white is 0, grey unknown."""
     figure = Figure((WIDTH, 4.25))
     left = 0.1 + 0.15 * (3 - len(panels))
     for index, panel in enumerate(panels):
