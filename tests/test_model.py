@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,3 +152,15 @@ def test_cuda_and_cpu_agree(preset, cohort, tmp_path):
     cpu, gpu = (load_model(tmp_path / "model", d).predict(cohort.scans[0]) for d in ("cpu", "cuda"))
     np.testing.assert_allclose(gpu.expected, cpu.expected, rtol=1e-2, atol=1e-6)
     assert np.corrcoef(gpu.samples[0], cpu.samples[0])[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_models_of_format_1_still_predict_what_they_did(preset):
+    """These were trained on 12 simulated people."""
+    data = Path(__file__).parent / "data"
+    stored = np.load(data / "format1-predictions.npz")
+    found = load_model(data / f"format1-{preset}.safetensors").predict(
+        Scan.from_series(stored["series"])
+    )
+    rows = found.expected, found.std, found.lower, found.upper, found.samples[0]
+    np.testing.assert_allclose(rows, stored[preset], rtol=2e-3, atol=1e-6)
