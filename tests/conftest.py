@@ -43,11 +43,12 @@ def dataset(simulated, tmp_path):
 
 @pytest.fixture
 def f2s(capsys):
-    """Run the command; return its exit status and what it logged."""
+    """Run the command; return its exit status and what it logged. Pages are drawn on request."""
 
-    def run(*arguments):
+    def run(*arguments, reports=False):
         capsys.readouterr()
-        status = main([str(argument) for argument in arguments])
+        plain = reports or arguments[0] in ("predict", "demo")
+        status = main([str(argument) for argument in arguments] + ["--no-reports"] * (not plain))
         return status, capsys.readouterr().err
 
     return run

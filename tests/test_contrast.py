@@ -39,13 +39,13 @@ def test_t_and_p_equal_those_of_trying_every_split():
 def test_a_planted_difference_is_found_unless_a_covariate_explains_it():
     people, first = counts(80, 1), np.arange(80) < 40
     age, edge = 2 * first + np.random.default_rng(0).normal(size=80), np.argsort(people.mean(0))[-8]
-    people[:, edge] *= np.exp(0.4 * age)
+    people[:, edge] *= np.exp(0.5 * age)
     plain, adjusted = (
         contrast(shares(people), first, others, 500, 0)
         for others in (np.empty((80, 0)), age[:, None])
     )
     assert list(np.flatnonzero(plain.p < 0.05)) == [edge] == [plain.top_edges(1)[0]]
-    assert plain.top_regions(0.1)[0] in {end[edge] for end in np.triu_indices(12, 1)}
+    assert set(plain.top_regions(0.2)) > {end[edge] for end in np.triu_indices(12, 1)}
     assert adjusted.p.min() > 0.05
     assert overlap(plain, plain)["Top 20% of regions"] == "3 of 3"
     with pytest.raises(InputError, match="fully determine"):

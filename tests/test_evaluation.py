@@ -88,7 +88,7 @@ def test_cross_validation_shows_the_mean_and_the_control(cohort, tmp_path, f2s, 
     )
     assert summary.loc["mae", "model"] < summary.loc["mae", "group_mean"]
     assert summary.loc["coverage", ["model", "group_mean"]].between(0.86, 0.94).all()
-    assert sorted(path.name for path in (tmp_path / "out").iterdir())[0] == "evaluation.html"
+    assert sorted(path.name for path in (tmp_path / "out").iterdir())[0] == "per_person.json"
     assert summary["model"].filter(like="interval_q").between(0.025, 0.075).all()
 
 

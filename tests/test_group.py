@@ -54,7 +54,18 @@ def folders(study, tmp_path):
 def test_a_planted_difference_is_found_and_shown_as_text(study, folders, f2s):
     (_, people, edge), out = study, folders[1]
     assert (
-        f2s(*folders, "group", "--contrast", "dx", HOSTILE, "well", "--covariates", "age")[0] == 0
+        f2s(
+            *folders,
+            "group",
+            "--contrast",
+            "dx",
+            HOSTILE,
+            "well",
+            "--covariates",
+            "age",
+            reports=True,
+        )[0]
+        == 0
     )
     for kind in ("predictedSC", "empiricalSC"):
         edges = table(out, f"contrast_desc-{kind}_edges")
@@ -132,7 +143,7 @@ def test_every_input_run_has_a_status(dataset, tmp_path, f2s):
         "--no-reports",
     )
     one(out, "sub-02*FC_relmat.tsv").write_text("")
-    assert f2s(dataset, out, "group")[0] == 0
+    assert f2s(dataset, out, "group", reports=True)[0] == 0
 
     expected = {
         "sub-01_task-broken_bold": ("failed", "the file is empty"),

@@ -50,7 +50,9 @@ def check_prediction(folder):
 
 def test_a_run_becomes_a_valid_derivative(simulated, tmp_path, f2s):
     before = contents(simulated)
-    status, log = f2s(simulated, tmp_path, "participant", "--participant_label", "sub-01")
+    status, log = f2s(
+        simulated, tmp_path, "participant", "--participant_label", "sub-01", reports=True
+    )
     folder = tmp_path / "sub-01/func"
     assert status == 0
     assert {path.name for path in folder.iterdir()} == {
@@ -105,13 +107,13 @@ def test_results_depend_on_the_run_and_the_seed_but_not_on_the_batch(simulated, 
 def test_a_second_run_redoes_nothing_but_restores_what_is_gone(
     simulated, tmp_path, f2s, monkeypatch
 ):
-    f2s(simulated, tmp_path, "participant")
+    f2s(simulated, tmp_path, "participant", reports=True)
     first = contents(tmp_path)
     one(tmp_path, "sub-01*lowerSC*.tsv").unlink()
     times = {name: (tmp_path / name).stat().st_mtime_ns for name in contents(tmp_path)}
     for interface in (ExtractSeries, Denoise, PredictConnectome):
         monkeypatch.setattr(interface, "_run_interface", lambda *_: 1 / 0)
-    assert f2s(simulated, tmp_path, "participant")[0] == 0
+    assert f2s(simulated, tmp_path, "participant", reports=True)[0] == 0
     assert contents(tmp_path) == first
     assert times == {name: (tmp_path / name).stat().st_mtime_ns for name in times}
 
@@ -216,11 +218,19 @@ def test_one_output_folder_takes_one_dataset(simulated, dataset, tmp_path, f2s):
 
 
 def test_jobs_can_share_their_folders(simulated, tmp_path, f2s):
-    command = [*COMMAND, simulated, tmp_path / "shared", "participant", "--participant-label"]
+    command = [
+        *COMMAND,
+        simulated,
+        tmp_path / "shared",
+        "participant",
+        "--no-reports",
+        "--participant-label",
+    ]
     jobs = [subprocess.Popen([*command, label]) for label in ("01", "02", "01")]
     other = [
         tmp_path / "other",
         "participant",
+        "--no-reports",
         "--denoise",
         "none",
         "-w",

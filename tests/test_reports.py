@@ -19,7 +19,7 @@ def test_a_persons_page_says_what_is_wrong_and_what_ran(dataset, tmp_path, f2s):
     path, out = one(dataset, "sub-01*confounds*.tsv"), tmp_path / "out"
     table = pd.read_csv(path, sep="\t")
     table.assign(framewise_displacement=0.4).to_csv(path, sep="\t", index=False, na_rep="n/a")
-    assert f2s(dataset, out, *ONLY, "--denoise", "compcor-gsr")[0] == 0
+    assert f2s(dataset, out, *ONLY, "--denoise", "compcor-gsr", reports=True)[0] == 0
     text = page_text(out / "sub-01.html")
     top, methods = text[: text.index("Predicted connectome")], text[text.index("Methods") :]
     for words in (
@@ -39,7 +39,7 @@ def test_a_persons_page_says_what_is_wrong_and_what_ran(dataset, tmp_path, f2s):
     assert "DIPY" not in methods
     assert (out / "sub-01.html").read_text().count("<img ") == 6
 
-    f2s(dataset, out, *ONLY, "--denoise", "none")
+    f2s(dataset, out, *ONLY, "--denoise", "none", reports=True)
     assert "were not denoised" in page_text(out / "sub-01.html")
     f2s(dataset, out, *ONLY, "--denoise", "none", "--no-reports")
     assert (out / "sub-01.html").exists()
@@ -60,8 +60,8 @@ def test_a_page_needs_only_the_published_files(simulated, tmp_path, f2s):
 
 def test_training_and_evaluation_pages(cohort, tmp_path, f2s):
     pairs, model = write_pairs(tmp_path, cohort.select(range(16))), tmp_path / "<b>&.safetensors"
-    f2s("train", pairs, model, "--epochs", 2)
-    f2s("evaluate", pairs, tmp_path / "scores", "--folds", 2, "--epochs", 1)
+    f2s("train", pairs, model, "--epochs", 2, reports=True)
+    f2s("evaluate", pairs, tmp_path / "scores", "--folds", 2, "--epochs", 1, reports=True)
     training, evaluation = (
         page_text(tmp_path / "<b>&.html"),
         page_text(tmp_path / "scores/evaluation.html"),
