@@ -87,3 +87,12 @@ def test_unusable_participants_tables_get_a_message(rows, column, cause, tmp_pat
     (path := tmp_path / "participants.tsv").write_text(f"participant_id,dx,age\n{rows}\n")
     with pytest.raises(InputError, match=cause):
         read_groups(path, PEOPLE, column, ("a", "b"), ["age"])
+
+
+def test_a_region_that_one_group_lacks_is_not_a_difference():
+    people, first = counts(100, 2), np.arange(100) < 50
+    lacking = np.triu_indices(12, 1)[0] == 0
+    people[np.ix_(first, lacking)] = np.nan
+    found = contrast(shares(people), first, np.empty((100, 0)), 200, 0)
+    assert list(np.isnan(found.p)) == list(lacking)
+    assert min(np.nanmin(found.p), np.nanmin(found.strength_p)) > 0.05

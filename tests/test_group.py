@@ -68,9 +68,14 @@ def test_a_planted_difference_is_found_and_shown_as_text(study, folders, f2s):
         == 0
     )
     for kind in ("predictedSC", "empiricalSC"):
-        edges = table(out, f"contrast_desc-{kind}_edges")
+        edges = table(out, f"contrast-imgsrcxonerroralert1aVswell_desc-{kind}_edges")
         assert (edges["p_fwe"][edge] < 0.05, edges["raised_rank"][edge]) == (True, 1)
-        assert table(out, f"contrast_desc-{kind}_regions")["top_20_percent"].sum() == 4
+        assert (
+            table(out, f"contrast-imgsrcxonerroralert1aVswell_desc-{kind}_regions")[
+                "top_20_percent"
+            ].sum()
+            == 4
+        )
     mean = read_matrix(one(out / "group", "*mean_desc-empiricalSC*.tsv")).to_numpy()
     np.testing.assert_allclose(
         to_edges(mean), np.mean([p.shares for p in people], axis=0), rtol=1e-5
@@ -110,7 +115,7 @@ def test_contrasts_that_cannot_be_made_name_the_cause(folders, f2s):
     }.items():
         status, log = f2s(*folders, "group", "--contrast", *words)
         assert (status, cause in errors(log)[0]) == (2, True)
-    about = one(folders[1], "sub-simulated060*timeseries.json")
+    about = one(folders[1], "sub-simulated060*predictedSC*.json")
     about.write_text(about.read_text().replace('"none"', '"compcor"', 1))
     log = f2s(*folders, "group", "--contrast", "dx", HOSTILE, "well")[1]
     assert "more than one denoising strategy" in errors(log)[0]
@@ -160,3 +165,25 @@ def test_every_input_run_has_a_status(dataset, tmp_path, f2s):
     assert str(tmp_path) not in (out / "group/status.tsv").read_text() + page_text(
         out / "group.html"
     )
+
+
+def test_only_current_results_count(dataset, tmp_path, f2s):
+    out, bold = tmp_path / "out", one(dataset, "sub-01*bold.nii.gz")
+    for path in list(bold.parent.glob("*2009c*")):
+        shutil.copy(path, str(path).replace("2009cAsym", "6Asym"))
+    bold.with_name(f"{bold.name}.md5").touch()
+    f2s(dataset, out, "participant", "--space", "MNI152NLin6Asym")
+    f2s(dataset, out, "participant")
+
+    def counted():
+        assert f2s(dataset, out, "group")[0] == 0
+        return list(table(out, "quality")["participant_id"]), list(table(out, "status")["status"])
+
+    assert counted() == (["sub-01", "sub-02"], ["done", "done"])
+    shutil.rmtree(out / ".records")
+    assert counted() == (["sub-01", "sub-02"], ["done", "done"])
+    one(dataset, "sub-02*bold.json").write_text('{"RepetitionTime": 2000}')
+    f2s(dataset, out, "participant", "--participant-label", "02")
+    assert counted() == (["sub-01"], ["done", "failed"])
+    shutil.rmtree(dataset / "sub-02")
+    assert counted() == (["sub-01"], ["done"])

@@ -13,7 +13,7 @@ from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.group.summary import Summary, mixed_settings, summarise_person
 from f2s_pipeline.group.tables import compare_groups, gather
 from f2s_pipeline.io import records
-from f2s_pipeline.io.dataset import require_results_of, retire
+from f2s_pipeline.io.dataset import linked_datasets, require_results_of, retire
 from f2s_pipeline.io.group_files import outdated, write_group
 from f2s_pipeline.io.participants import read_groups
 
@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
     bids_dir, output_dir, groups = arguments.bids_dir, arguments.output_dir, None
     require_results_of(output_dir, bids_dir)
     inputs = _input_runs(bids_dir)
-    labels = sorted({*inputs, *(path.name for path in output_dir.glob("sub-*") if path.is_dir())})
+    labels = _people(inputs, output_dir)
     if arguments.participant_label:
         wanted = sorted({f"sub-{label}" for label in arguments.participant_label})
         if absent := [label for label in wanted if label not in labels]:
@@ -72,11 +72,24 @@ def _input_runs(bids_dir: Path) -> dict[str, set[str]]:
     """Every run's name, by person. Names are all that is needed, so nothing is indexed."""
     runs: dict[str, set[str]] = {}
     for datatype, suffix in (("func", "bold"), ("dwi", "dwi")):
-        for image in naming.find(bids_dir, datatype, f"{suffix}.nii*"):
+        images = naming.find(bids_dir, datatype, f"{suffix}.nii*")
+        for image in (path for path in images if path.name.endswith((".nii", ".nii.gz"))):
             person = f"sub-{naming.entities(image).get('sub')}"
             if image.relative_to(bids_dir).parts[0] == person:
                 runs.setdefault(person, set()).add(naming.run(image))
     return runs
+
+
+def _people(inputs: dict[str, set[str]], output_dir: Path) -> list[str]:
+    """Those with runs or results, less any who have since been taken out of the source datasets."""
+    with_results = {path.name for path in output_dir.glob("sub-*") if path.is_dir()}
+    sources = [
+        {path.name for path in source.glob("sub-*")} for source in linked_datasets(output_dir)
+    ]
+    gone = with_results.difference(inputs, *sources) if all(sources) else set()
+    if gone:
+        log.warning("left out, as they are no longer in the input: %s", some(sorted(gone), 20))
+    return sorted({*inputs, *with_results} - gone)
 
 
 def _summarise(output_dir: Path, label: str) -> Summary:

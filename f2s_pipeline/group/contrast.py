@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from f2s_pipeline.cohort import fill_unmeasured
 from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.errors import InputError
 
@@ -15,7 +14,7 @@ _BATCH = 250
 
 @dataclass(frozen=True)
 class Contrast:
-    """The first group less the second, adjusted for covariates."""
+    """The first group less the second, adjusted for covariates. NaN where anyone is unmeasured."""
 
     people: tuple[int, int]
     difference: np.ndarray  # (edges,), in shares
@@ -26,7 +25,7 @@ class Contrast:
     @property
     def change(self) -> np.ndarray:
         """Each region's summed absolute difference."""
-        return to_matrix(np.abs(self.difference)).sum(axis=1)
+        return to_matrix(np.nan_to_num(np.abs(self.difference))).sum(axis=1)
 
     def top_regions(self, share: float) -> np.ndarray:
         return np.argsort(-self.change, kind="stable")[: math.ceil(share * len(self.change) - 1e-9)]
@@ -41,7 +40,11 @@ def contrast(
     shares: np.ndarray, first: np.ndarray, covariates: np.ndarray, permutations: int, seed: int
 ) -> Contrast:
     """`shares` is (people, edges), `first` marks one group, and `covariates` is (people, any)."""
-    shares, random = fill_unmeasured(shares), np.random.default_rng(seed)
+    # Filling in what was not measured would pass a difference in coverage off as one in anatomy.
+    tested, random = ~np.isnan(shares).any(axis=0), np.random.default_rng(seed)
+    if not tested.any():
+        raise InputError("no connection was measured in everyone")
+    shares = np.where(tested, shares, 0) / shares[:, tested].sum(axis=1, keepdims=True)
     nuisance = _basis(np.column_stack([np.ones(len(first)), covariates]))
     effect = first - nuisance @ (nuisance.T @ first)
     if effect @ effect < 1e-6:
@@ -55,10 +58,12 @@ def contrast(
     t, p = permutation_test(np.sqrt(shares), basis, orders)
     return Contrast(
         people=(int(first.sum()), int((~first).sum())),
-        difference=effect @ shares / (effect @ effect),
-        t=t,
-        p=p,
-        strength_p=permutation_test(strengths, basis, orders)[1],
+        difference=np.where(tested, effect @ shares / (effect @ effect), np.nan),
+        t=np.where(tested, t, np.nan),
+        p=np.where(tested, p, np.nan),
+        strength_p=np.where(
+            to_matrix(tested).sum(axis=1), permutation_test(strengths, basis, orders)[1], np.nan
+        ),
     )
 
 
@@ -100,7 +105,8 @@ def overlap(one: Contrast, other: Contrast) -> dict[str, str]:
         name: f"{len(np.intersect1d(ours, theirs))} of {len(ours)}"
         for name, (ours, theirs) in lists.items()
     }
-    r = np.corrcoef(one.difference, other.difference)[0, 1]
+    both = ~np.isnan(one.difference + other.difference)
+    r = np.corrcoef(one.difference[both], other.difference[both])[0, 1]
     return shared | {"Correlation of the differences": f"{r:.2f}"}
 
 

@@ -66,7 +66,10 @@ def summarise_person(output_dir: Path, label: str) -> Summary:
         parcellation=next(iter(parcellations), None),
         settings={
             "model": {run.prediction["ModelSHA256"][:12] for run in person.bold},
-            "denoising strategy": {run.denoising["DenoiseStrategy"] for run in person.bold},
+            "denoising strategy": {run.prediction["DenoiseStrategy"] for run in person.bold},
+            "number of streamlines": {
+                str(scan.tracking["Streamlines"]) for scan in person.diffusion
+            },
             "tracking method": {scan.tracking["TrackingMethod"] for scan in person.diffusion},
         },
         interpretation=person.bold[0].prediction["Interpretation"] if person.bold else [],
@@ -112,7 +115,7 @@ def _graphs(person: PersonResults) -> list[Row]:
     """Whole-brain means. The expected connectome is dense, so samples stand for it."""
     samples = []
     for run in person.fullest_runs():
-        zero = run.snapshot(records.SAMPLER).get("zero", 0)
+        zero = run.prediction["ZeroThreshold"]
         samples += [edges * (edges >= zero) for edges in map(run.edges, run.samples)]
     sources = {"samples": samples, "empirical": [scan.shares for scan in person.diffusion]}
     return [

@@ -22,10 +22,8 @@ from f2s_pipeline.io.participants import Groups
 from f2s_pipeline.io.records import SKIPPED
 
 _FEWEST_IN_A_GROUP = 2
-_NOT_RUN = {
-    "bold": "the participant level has not been run on it",
-    "dwi": "the participant level has not been run on it with --tractography",
-}
+UNUSED_DWI = "it is in no connectome: --tractography was not run on it, or it has only b0 volumes"
+_NOT_RUN = {"bold": "the participant level has not been run on it", "dwi": UNUSED_DWI}
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,7 @@ class Comparison:
     covariates: Sequence[str]
     permutations: int
     contrasts: dict[str, Contrast]  # by kind
+    included: dict[str, list[str]]  # the people, by kind
     notes: list[str]  # who and what was left out
 
 
@@ -90,23 +89,32 @@ def compare_groups(
     members = [person for person in people if person.id in groups.first.index]
     if members and (mixed := mixed_settings(members)):
         raise InputError(f"groups cannot be compared, as {mixed[0]}; run everyone alike first")
-    contrasts, too_few = {}, []
+    contrasts, included = {}, {}
+    notes: list[str] = []
     for kind in (PREDICTED, EMPIRICAL):
         edges = {person.id: person.edges[kind] for person in members if kind in person.edges}
         first = groups.first[list(edges)].to_numpy(bool)
         size, name = min(zip((first.sum(), (~first).sum()), groups.names, strict=True))
-        if size >= _FEWEST_IN_A_GROUP:
+        try:
+            if size < _FEWEST_IN_A_GROUP:
+                raise InputError(
+                    f"group {name} has {size}, and a contrast needs {_FEWEST_IN_A_GROUP}"
+                )
             others = groups.covariates.loc[list(edges)].to_numpy()
-            contrasts[kind] = contrast(
-                np.array([*edges.values()], float), first, others, permutations, seed
-            )
-        elif edges or kind == PREDICTED:
-            too_few.append(
-                f"group {name} has {size} with {kind}; a contrast needs {_FEWEST_IN_A_GROUP}"
+            found = contrast(np.array([*edges.values()], float), first, others, permutations, seed)
+        except InputError as error:
+            notes += [f"{kind}: {error}"] if edges or kind == PREDICTED else []
+            continue
+        contrasts[kind], included[kind] = found, list(edges)
+        if lacking := [who for who, own in edges.items() if np.isnan(own).any()]:
+            notes.append(
+                f"{kind}: {np.isnan(found.p).sum()} connections, not measured in {some(lacking)}"
             )
     if not contrasts:
-        raise InputError("; ".join(too_few))
-    return Comparison(groups, covariates, permutations, contrasts, groups.left_out + too_few)
+        raise InputError("; ".join(notes))
+    return Comparison(
+        groups, covariates, permutations, contrasts, included, groups.left_out + notes
+    )
 
 
 def edge_table(found: Contrast, regions: Sequence[str]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from f2s_pipeline import __version__, naming
 from f2s_pipeline.atlas import packaged
@@ -60,6 +61,13 @@ def describe_dataset(output_dir: Path, bids_dir: Path, links: Sequence[str] = (S
         write_atomically(output_dir / file.name, file.read_bytes())
 
 
+def linked_datasets(dataset: Path) -> list[Path]:
+    description = read_json(dataset / DESCRIPTION) if (dataset / DESCRIPTION).is_file() else {}
+    links = description.get("DatasetLinks")
+    places = map(str, links.values()) if isinstance(links, dict) else ()
+    return [(dataset / unquote(place.removeprefix("file://"))).resolve() for place in places]
+
+
 def require_results_of(output_dir: Path, bids_dir: Path) -> None:
     if not bids_dir.is_dir():
         raise InputError("no such folder", bids_dir)
@@ -67,9 +75,8 @@ def require_results_of(output_dir: Path, bids_dir: Path) -> None:
         raise InputError("holds no results of f2s; run the participant level first", output_dir)
     description = read_json(output_dir / DESCRIPTION)
     _require_ours(description, output_dir, bids_dir, ())
-    links = description["DatasetLinks"]
-    if not any((output_dir / str(link)).resolve() == bids_dir.resolve() for link in links.values()):
-        _require_ours(description, output_dir, bids_dir, list(links))
+    if bids_dir.resolve() not in linked_datasets(output_dir):
+        _require_ours(description, output_dir, bids_dir, list(description["DatasetLinks"]))
 
 
 def _require_ours(

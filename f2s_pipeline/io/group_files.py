@@ -1,5 +1,6 @@
 """The files in an output's group/ folder."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -68,23 +69,26 @@ def write_group(folder: Path, group: Group, comparison: Comparison | None, seed:
         for kind, (edges, people) in group.means.items()
     }
     if comparison:
+        first, second = (re.sub("[^A-Za-z0-9]", "", name)[:40] for name in comparison.groups.names)
+        label = f"contrast-{first}Vs{second}"
         for kind, found in comparison.contrasts.items():
             design = {
                 "Description": f"{' less '.join(comparison.groups.names)}, by "
                 f"{comparison.groups.column}.",
                 "Interpretation": [NOT_INDEPENDENT, *interpretation] if kind == PREDICTED else [],
                 "People": found.people,
+                "Participants": comparison.included[kind],
                 "Covariates": list(comparison.covariates),
                 "Permutations": comparison.permutations,
                 "Seed": seed,
                 "Units": SHARES,
             }
-            matrices[f"stat-difference_desc-{kind}"] = (
+            matrices[f"{label}_stat-difference_desc-{kind}"] = (
                 found.difference,
                 design | {"RelationshipMeasure": kind},
             )
-            tables[f"contrast_desc-{kind}_edges"] = edge_table(found, regions), design
-            tables[f"contrast_desc-{kind}_regions"] = region_table(found, regions), design
+            tables[f"{label}_desc-{kind}_edges"] = edge_table(found, regions), design
+            tables[f"{label}_desc-{kind}_regions"] = region_table(found, regions), design
 
     written = []
     for name, (table, described) in tables.items():
@@ -103,7 +107,7 @@ def outdated(folder: Path, written: Sequence[Path]) -> list[Path]:
         "quality",
         "graph_measures",
         "agreement",
-        "contrast_desc-*SC_*",
+        "contrast-*_desc-*SC_*",
         "atlas-*_stat-*_relmat",
     )
     found = [path for pattern in patterns for path in folder.glob(f"{pattern}.tsv")]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -55,6 +56,10 @@ class Result:
 
 
 class BoldResult(Result):
+    @property
+    def runs(self) -> set[str]:
+        return {naming.run(Path(f"{self.name}_bold"))}
+
     @cached_property
     def denoising(self) -> Metadata:
         return read_json(naming.sidecar(self.path(naming.TIMESERIES)))
@@ -77,8 +82,20 @@ class DiffusionResult(Result):
         return read_json(naming.sidecar(self.path(naming.EMPIRICAL)))
 
     @property
+    def runs(self) -> set[str]:
+        images = [
+            Path(uri.split(":")[-1])
+            for uri in self.tracking.get("Sources", [])
+            if "_dwi.nii" in uri
+        ]
+        return set(map(naming.run, images or [Path(f"{self.name}_dwi")]))
+
+    @property
     def shares(self) -> np.ndarray:
         return shares(self.edges(naming.EMPIRICAL))
+
+
+Kind = TypeVar("Kind", BoldResult, DiffusionResult)
 
 
 @dataclass(frozen=True)
@@ -113,13 +130,19 @@ class PersonResults:
 
 
 def read_person(output_dir: Path, person: str) -> PersonResults:
-    def finished(datatype: str, last_written: str) -> list[tuple[Path, Path, str]]:
-        paths = naming.find(output_dir, datatype, last_written, person)
-        return [(output_dir, p.parent, p.name.removesuffix(f"_{last_written}")) for p in paths]
+    """A person's current results: one for each run, and none of a run that has since failed."""
+    recorded = records.read_statuses(output_dir, person)
+    statuses = {run: status for run, status in recorded.items() if status[0] != records.DONE}
 
-    return PersonResults(
-        person,
-        [BoldResult(*place) for place in finished("func", naming.PREDICTED)],
-        [DiffusionResult(*place) for place in finished("dwi", naming.EMPIRICAL)],
-        records.read_statuses(output_dir, person),
-    )
+    def current(kind: type[Kind], datatype: str, last_written: str) -> list[Kind]:
+        paths, found = naming.find(output_dir, datatype, last_written, person), []
+        for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):  # of several spaces
+            result = kind(output_dir, path.parent, path.name.removesuffix(f"_{last_written}"))
+            if not result.runs & statuses.keys():
+                statuses.update(dict.fromkeys(result.runs, (records.DONE, "")))
+                found.append(result)
+        return sorted(found, key=lambda result: result.prefix)
+
+    bold = current(BoldResult, "func", naming.PREDICTED)
+    diffusion = current(DiffusionResult, "dwi", naming.EMPIRICAL)
+    return PersonResults(person, bold, diffusion, dict(sorted(statuses.items())))

@@ -6,14 +6,12 @@ Either way the result has a row per pair, in the columns of a pairs table, with 
 import logging
 from collections import defaultdict
 from pathlib import Path
-from urllib.parse import unquote
 
 import pandas as pd
 
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.dataset import DESCRIPTION
-from f2s_pipeline.io.files import read_json
+from f2s_pipeline.io.dataset import linked_datasets
 from f2s_pipeline.io.tables import read_records
 
 log = logging.getLogger("f2s")
@@ -149,13 +147,6 @@ def _groups(folder: Path) -> pd.DataFrame:
             if table.index.has_duplicates and (table[list(GROUPS)] != "").any(axis=None):
                 raise InputError("gives a participant two folds or families", path)
             groups = {name: table[name] for name in GROUPS if (table[name] != "").any()} | groups
-        folders += [source for source in _sources(dataset) if source not in folders]
+        holder = [dataset.parent.parent] if dataset.parent.name == "derivatives" else []
+        folders += [source for source in linked_datasets(dataset) + holder if source not in folders]
     return pd.DataFrame(groups, columns=GROUPS, dtype=object)
-
-
-def _sources(dataset: Path) -> list[Path]:
-    description = read_json(dataset / DESCRIPTION) if (dataset / DESCRIPTION).is_file() else {}
-    links = description.get("DatasetLinks")
-    places = map(str, links.values()) if isinstance(links, dict) else ()
-    linked = [(dataset / unquote(place.removeprefix("file://"))).resolve() for place in places]
-    return linked + ([dataset.parent.parent] if dataset.parent.name == "derivatives" else [])

@@ -1,12 +1,15 @@
 """What f2s keeps for its reports and its group level, in a hidden folder of the output."""
 
 import io
+import zlib
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from f2s_pipeline import naming
+from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import read_json, write_atomically, write_json
 
 DONE, SKIPPED, FAILED = "done", "skipped", "failed"
@@ -24,8 +27,11 @@ def read_snapshot(output_dir: Path, prefix: str, kind: str) -> dict[str, np.ndar
     path = output_dir / naming.record(f"{prefix}_{kind}.npz")
     if not path.is_file():
         return {}
-    with np.load(path) as arrays:
-        return dict(arrays)
+    try:
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"is damaged ({error})", path) from error
 
 
 def write_status(

@@ -92,6 +92,6 @@ class HeldOut:
 def proven_gain(correction: Tensor, missed: Tensor) -> Tensor:
     """The weight for the network's correction: the low end of what held-out people support."""
     match, energy = (correction * missed).sum(1), correction.square().sum(1).mean()
-    if len(match) < limits.MIN_TO_IDENTIFY or energy == 0:
+    if len(match) < limits.MIN_TO_IDENTIFY or energy <= 1e-8 * missed.square().sum(1).mean():
         return torch.tensor(0.0)
     return ((match.mean() - 2 * match.std() / len(match) ** 0.5) / energy).clamp(0, 1)

@@ -39,6 +39,7 @@ class Predictor:
         about = {
             "Sources": [functional.name],
             "DenoiseStrategy": scan.denoise,
+            "ZeroThreshold": self.model.zero,
             "Seed": seed,
             "ModelSHA256": self.checksum,
         }
@@ -49,4 +50,4 @@ class Predictor:
 
     def _snapshot(self, prediction: Prediction) -> dict[str, Any]:
         population = self.model.group_mean().expected
-        return {"population": population, "zero": self.model.zero} | prediction.trajectory
+        return {"population": population} | prediction.trajectory

@@ -11,7 +11,7 @@ from f2s_pipeline.atlas import layout
 from f2s_pipeline.evaluation import scores
 from f2s_pipeline.group import quality, summary
 from f2s_pipeline.group.contrast import TOP_SHARES, Contrast, overlap
-from f2s_pipeline.group.tables import Comparison, Group, edge_table, region_table
+from f2s_pipeline.group.tables import UNUSED_DWI, Comparison, Group, edge_table, region_table
 from f2s_pipeline.io.group_files import NOT_INDEPENDENT
 from f2s_pipeline.io.records import DONE
 from f2s_pipeline.reports import plots
@@ -60,17 +60,23 @@ def write_group_page(group: Group, comparison: Comparison | None, path: Path) ->
 
 
 def _overview(page: Page, group: Group, links: Mapping[str, str]) -> None:
+    unused = group.status["reason"] == UNUSED_DWI
     counts = ", ".join(
         f"{count} {status}" for status, count in group.status["status"].value_counts().items()
     )
     unfinished, outliers = (
-        group.status[group.status["status"] != DONE],
+        group.status[(group.status["status"] != DONE) & ~unused],
         (group.quality["outlier_in"] != "").sum(),
     )
     mixed = [
         f"Results are not comparable: {text}." for text in summary.mixed_settings(group.people)
     ]
     lines = [f"Runs: {counts}.", f"Runs that are outliers in quality: {outliers}.", *mixed]
+    lines += (
+        [f"Of the skipped runs, {unused.sum()} are DWI that was not tracked."]
+        if unused.any()
+        else []
+    )
     page.callout(
         f"Participants: {len(group.people)}",
         lines,

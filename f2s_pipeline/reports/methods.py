@@ -43,15 +43,15 @@ def _registering(result: Result, scan: str) -> str:
     if not result.registration:
         return f"The atlas was applied by world coordinates to the {scan} in MNI152 space."
     template, route = result.registration["Template"], result.registration["Route"]
-    return (
-        f"The {scan} was registered to the {template} template (Fonov et al., 2011) with DIPY "
-        f"(Garyfallidis et al., 2014): {route}."
-    )
+    route = route.replace("SyN", "DIPY's SyN (Garyfallidis et al., 2014)")
+    return f"The {scan} was registered to the {template} template (Fonov et al., 2011): {route}."
 
 
 def _placing(run: BoldResult) -> list[str]:
     raw = "The fMRI was realigned rigidly, with no correction of slice timing or distortion."
-    return [raw] * bool(run.registration) + [_registering(run, "fMRI")]
+    echoes = sum("_echo-" in source for source in run.denoising["Sources"]) > 1
+    combined = ["Its echoes were combined in a weighted mean."] * echoes
+    return [raw] * bool(run.registration) + combined + [_registering(run, "fMRI")]
 
 
 def _denoising(run: BoldResult) -> list[str]:
@@ -79,16 +79,19 @@ def _denoising(run: BoldResult) -> list[str]:
 
 def _predicting(run: BoldResult) -> list[str]:
     about, model = run.prediction, run.prediction["Model"]
-    method = "the paper's form of the model"
-    if model["Preset"] != "paper":
-        method = "a closed-form estimate from tangent-space connectivity"
-        method += f", with the network's correction at a weight of {model['NetworkWeight']:.2f}"
+    gan, weight = "a denoising diffusion GAN (DiffGAN-F2S, 2023)", model["NetworkWeight"]
+    anchor = "a closed-form regression on their connectivity"
+    method = f"{anchor}, corrected at a weight of {weight:.2f} by {gan}"
+    if model["Preset"] == "paper":
+        method = gan
+    elif not weight:
+        method = f"{anchor}; samples around it were drawn with {gan}"
     scores = model["HeldOutScores"]
     r, mean_r = (scores[name]["r"]["value"] for name in ("model", "group_mean"))
     sentences = [
-        "Structural connectivity was predicted from the series with a denoising diffusion GAN "
-        f"(DiffGAN-F2S, 2023) trained on {model['TrainingPeople']} people (checksum "
-        f"{about['ModelSHA256'][:12]}). The expected connectome came from {method}.",
+        f"The expected structural connectome was predicted from the series by {method}.",
+        f"The model was trained on {model['TrainingPeople']} people (checksum "
+        f"{about['ModelSHA256'][:12]}).",
         f"On held-out people the model reached r = {r:.3f}, and their group mean r = {mean_r:.3f}.",
     ]
     fallback = "Where a run was unlike the training data, its estimate was shrunk toward that mean."
@@ -107,7 +110,11 @@ def _tracking(scan: DiffusionResult) -> list[str]:
     if about["TrackingMethod"] == "probabilistic":
         model = "constrained spherical deconvolution (Tournier et al., 2007)"
     shortest, longest = about["LengthRange"]
-    return [raw] * ("LargestHeadMotion" in about) + [
+    steps = [raw] * ("LargestHeadMotion" in about) + ["A session's DWI runs were joined."] * (
+        len(scan.runs) > 1
+    )
+    return [
+        *steps,
         _registering(scan, "DWI"),
         f"With DIPY (Garyfallidis et al., 2014), {about['Streamlines']:,} streamlines of "
         f"{shortest:g} to {longest:g} mm were traced by {about['TrackingMethod']} tracking on "

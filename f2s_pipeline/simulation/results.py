@@ -11,7 +11,12 @@ from f2s_pipeline.io import records, results
 from f2s_pipeline.io.files import Metadata
 from f2s_pipeline.model.predictor import Predictor
 
-_TRACKING = {"TrackingMethod": "unknown", "AssignedShare": 1.0, "MissingRegions": []}
+_TRACKING = {
+    "TrackingMethod": "unknown",
+    "Streamlines": 0,
+    "AssignedShare": 1.0,
+    "MissingRegions": [],
+}
 
 
 def write_results(
