@@ -15,8 +15,10 @@ from f2s_bids_app.cli import main
 from f2s_bids_app.diffusion_runs import find_diffusion
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.dwi.gradients import voxel_axes
+from f2s_pipeline.dwi.motion import Target
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.dwi.session import join_runs
+from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation.overlap import mean_dice
 from f2s_pipeline.io.diffusion import DiffusionFiles, write_scan
 from f2s_pipeline.io.files import checksum, write_json
@@ -115,10 +117,12 @@ def test_a_second_run_redoes_nothing_on_any_number_of_cpus(tracked, f2s):
     assert times() == before
 
 
-def test_one_wrong_table_among_a_sessions_runs_is_named(session, tmp_path):
+def test_one_wrong_table_among_a_sessions_runs_is_named(session, tmp_path, monkeypatch):
+    known = iter(np.split(session.moves, 2))
+    monkeypatch.setattr(Target, "locate", lambda *_: next(known))  # the slow part
     good, wrong = session.runs[0], replace(session.runs[1], directions=tmp_path / "flipped.bvec")
     np.savetxt(wrong.directions, np.loadtxt(session.runs[1].directions) * [[1], [-1], [1]])
-    with pytest.raises(ValueError, match=r"flipped.bvec: does not fit .* negate its y$"):
+    with pytest.raises(InputError, match=r"flipped.bvec: does not fit .* negate its y$"):
         join_runs([good, wrong])
 
 

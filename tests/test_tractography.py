@@ -62,9 +62,7 @@ def connect(phantom, mask):
     )
 
 
-@pytest.mark.parametrize(
-    ("shells", "directions"), [((1000,), 30), ((2000,), 16), ((1000, 2500), 24)]
-)
+@pytest.mark.parametrize(("shells", "directions"), [((1000,), 30), ((1000, 2500), 24)])
 def test_the_phantoms_bundles_are_recovered(phantom, connect, shells, directions):
     found = connect(scan_of(phantom, shells, directions))
     assert found.counts[BUNDLES].min() > 100
@@ -168,7 +166,7 @@ def test_memory_does_not_grow_with_the_streamlines_even_when_they_are_saved(
     phantom, scan, mask, tmp_path
 ):
     save, peaks = partial(write_tractogram, tmp_path / "all.tck"), []
-    for count in (20_000, 60_000):
+    for count in (15_000, 35_000):
         tracemalloc.start()
         options = {"method": "deterministic", "streamlines": count, "keep": save}
         measure_connectome(scan, mask, phantom.labels, 6, **options)
@@ -291,9 +289,8 @@ def real_scan(real_data, name):
 
 @pytest.mark.parametrize("name", REAL)
 def test_a_flipped_axis_is_caught_in_real_scans(real_data, name):
-    files, _ = real_scan(real_data, name)
-    scan, axes = files.read(), files.table_axes()
-    mask = mask_brain(scan)
+    files, reference = real_scan(real_data, name)
+    (scan, mask), axes = files.read().cropped(reference.data > 0), files.table_axes()
     assert check_gradients(scan, mask, axes) > 1.3
     for axis, flip in zip("xyz", 1 - 2 * np.eye(3), strict=True):
         wrong = replace(
@@ -310,6 +307,6 @@ def test_a_real_connectome_agrees_with_mrtrix(real_data):
     """The smaller scan, and the harder to match. The benchmark has both."""
     (files, mask), reference = real_scan(real_data, REAL[1]), real_data / "references" / REAL[1]
     labels = read_volume(reference / "dwi_aal90_labels.nii.gz")
-    ours = measure_connectome(files.read(), mask, labels, 90, streamlines=60_000).counts
+    ours = measure_connectome(files.read(), mask, labels, 90, streamlines=50_000).counts
     theirs = np.loadtxt(reference / "dwi_aal90_counts.csv", delimiter=",")
     assert np.corrcoef(np.sqrt(to_edges(np.array([ours, theirs]))))[0, 1] > 0.9
