@@ -38,12 +38,12 @@ def run(arguments: Namespace) -> int:
         (predicted,) = output.glob(f"sub-{last}/func/*_{naming.PREDICTED}")
         return 100 * read_numbers(predicted).values[truth.edges].sum()
 
-    if status := _f2s(*level, "--tractography", "--streamlines", _STREAMLINES):
+    if status := _f2s(*level, "--tractography", "--streamlines", _STREAMLINES, "--no-reports"):
         return status
     before = percent_on_bundles()
     if status := (
         _f2s("train", output, model, "--epochs", _EPOCHS)
-        or _f2s(*level, "--participant-label", last, "--model", model)
+        or _f2s(*level, "--participant-label", "01", last, "--model", model)
     ):
         return status
     log.info(
@@ -51,6 +51,7 @@ def run(arguments: Namespace) -> int:
         "bundles, and the model trained on the others put %.0f%%.",
         *(last, before, len(truth.bundles), percent_on_bundles()),
     )
+    log.info("For a report, open %s", output / naming.page("sub-01"))
     return DONE
 
 

@@ -9,11 +9,15 @@ import pandas as pd
 
 from f2s_bids_app.commands import DONE
 from f2s_bids_app.commands.train import read_cohort, training_options
+from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.evaluation import comparison, scores
+from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import checksum, require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.scores import write_scores
+from f2s_pipeline.model.card import ModelCard
 from f2s_pipeline.model.storage import load_model
 from f2s_pipeline.model.training import train
 
@@ -24,26 +28,37 @@ def run(arguments: Namespace) -> int:
     require_writable(arguments.output_dir)
     about = {"Sources": [arguments.pairs.name], "Seed": arguments.seed}
     if arguments.model:
-        table = _test_model(arguments)
+        table, cards = _test_model(arguments)
         about |= {
             "Method": "a given model on these pairs",
             "ModelSHA256": checksum(arguments.model),
         }
     else:
-        table = _cross_validate(arguments)
+        table, cards = _cross_validate(arguments)
         about |= {"Method": f"{table['fold'].nunique()}-fold cross-validation"}
-        about |= {"Preset": arguments.preset, "Epochs": arguments.epochs}
+        about |= {"Preset": cards[0].preset, "Settings": cards[0].settings}
         about |= {"AdaptedFrom": checksum(arguments.init)} if arguments.init else {}
+    people, families = table["participant_id"].nunique(), table["family"].nunique()
+    about |= {"Atlas": cards[0].atlas, "People": people, "Families": families}
     summary = comparison.summarise(table)
     skill = summary.loc["skill", ["model", "model_lower", "model_upper"]]
     verdict = scores.verdict(
-        skill.set_axis(["value", "lower", "upper"]), table["participant_id"].nunique()
+        skill.set_axis(["value", "lower", "upper"]), people, families, adapted=bool(arguments.init)
     )
     write_scores(arguments.output_dir, table, summary, about | {"Verdict": verdict})
+    page = arguments.output_dir / naming.page("evaluation")
+    if arguments.no_reports:
+        retire([page] if page.exists() else [], arguments.output_dir)
+    else:
+        keep_matplotlib_out_of_home()
+        from f2s_pipeline.reports.models import write_evaluation_page
+
+        statements = [verdict, f"Method: {about['Method']}.", *filter(None, [cards[0].caveat])]
+        write_evaluation_page(scores.with_skill(table), summary, cards, statements, page)
     for checkpoint in arguments.output_dir.glob(".fold*.checkpoint"):
         checkpoint.unlink()
 
-    shown = summary[list(comparison.PREDICTORS)].rename_axis(None)
+    shown = summary[[*comparison.PREDICTORS, "people"]].rename_axis(None)
     for line in shown.to_string(float_format="{:.4f}".format, na_rep="n/a").splitlines():
         log.info("%s", line)
     log.info("%s", verdict)
@@ -51,7 +66,7 @@ def run(arguments: Namespace) -> int:
     return DONE
 
 
-def _test_model(arguments: Namespace) -> pd.DataFrame:
+def _test_model(arguments: Namespace) -> tuple[pd.DataFrame, list[ModelCard]]:
     if unused := [
         name for name in ("preset", "epochs", "init", "atlas") if getattr(arguments, name)
     ]:
@@ -63,14 +78,22 @@ def _test_model(arguments: Namespace) -> pd.DataFrame:
     if model.card.caveat:
         log.info("%s", model.card.caveat)
     log.info("A model holds no ids: make sure yourself that it was not trained on these people.")
-    return comparison.compare(model, cohort, fold="n/a", seed=arguments.seed, progress=True)
+    return comparison.compare(model, cohort, fold="n/a", seed=arguments.seed, progress=True), [
+        model.card
+    ]
 
 
-def _cross_validate(arguments: Namespace) -> pd.DataFrame:
-    cohort, options, tables = read_cohort(arguments), training_options(arguments), []
+def _cross_validate(arguments: Namespace) -> tuple[pd.DataFrame, list[ModelCard]]:
+    cohort, options, tables, cards = read_cohort(arguments), training_options(arguments), [], []
     with blame(arguments.pairs):
         folds = cohort.test_folds(arguments.folds, arguments.seed)
         names = sorted(set(folds), key=lambda name: (len(name), name))
+        fewest = min(cohort.select(np.flatnonzero(folds != name)).families for name in names)
+        if fewest < limits.MIN_PEOPLE:
+            raise InputError(
+                f"one of the {len(names)} folds leaves {fewest} unrelated people to train on, and "
+                f"{limits.MIN_PEOPLE} are needed; use more people or more --folds"
+            )
         for number, name in enumerate(names, 1):
             inside, outside = np.flatnonzero(folds == name), np.flatnonzero(folds != name)
             log.info(
@@ -85,10 +108,11 @@ def _cross_validate(arguments: Namespace) -> pd.DataFrame:
                 options,
                 Path(arguments.output_dir, f".fold{number}.checkpoint"),
             )
+            cards.append(model.card)
             tested = cohort.select(inside)
             tables.append(
                 comparison.compare(
                     model, tested, fold=str(name), seed=arguments.seed, progress=True
                 )
             )
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables, ignore_index=True), cards
