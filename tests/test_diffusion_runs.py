@@ -30,7 +30,8 @@ from f2s_pipeline.simulation.paired import choose_bundles, simulate_paired_datas
 from f2s_pipeline.simulation.raw import simulate_t1w
 from f2s_pipeline.simulation.raw_diffusion import simulate_raw_scan
 
-TRACK = ["participant", "--tractography", "--streamlines", "5000"]
+PREDICT = ["participant", "--no-reports"]
+TRACK = [*PREDICT, "--tractography", "--streamlines", "5000"]
 TENSORS = [*TRACK, "--tracking", "deterministic"]
 
 
@@ -152,12 +153,12 @@ def site(tmp_path_factory):
 
 def test_a_site_trains_on_its_own_scans_and_predicts_for_someone_without_dwi(site, f2s, tmp_path):
     out, model = tmp_path / "out", tmp_path / "site.safetensors"
-    assert f2s(site.fmri, out, "participant", "--samples", 0)[0] == 0
+    assert f2s(site.fmri, out, *PREDICT, "--samples", 0)[0] == 0
     assert f2s(site.dwi, out, *TENSORS)[0] == 0
     assert share_on_bundles(one(out, "sub-07*predictedSC*.tsv"), site.bundles) < 0.05
 
     assert f2s("train", out, model, "--epochs", 2)[0] == 0
-    assert f2s(site.fmri, out, "participant", "--model", model, "--participant-label", "07")[0] == 0
+    assert f2s(site.fmri, out, *PREDICT, "--model", model, "--participant-label", "07")[0] == 0
     predicted = one(out, "sub-07*predictedSC*.tsv")
     assert not (out / "sub-07/dwi").exists()
     assert sidecar(predicted)["ModelSHA256"] == checksum(model)

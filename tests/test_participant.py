@@ -255,7 +255,8 @@ def test_the_demo_needs_no_network_and_writes_only_its_folder(tmp_path):
     assert result.returncode == 0, result.stderr
     assert "SIMULATED" in result.stderr
     assert [*(tmp_path / "home").iterdir(), *(tmp_path / "cwd").iterdir()] == []
-    check_prediction(tmp_path / "demo/f2s/sub-01")
+    check_prediction(tmp_path / "demo/f2s/sub-02")  # by the starter model
+    assert "sub-07 has no DWI" in result.stderr
 
 
 def test_the_demo_keeps_off_other_peoples_files(tmp_path, f2s):
