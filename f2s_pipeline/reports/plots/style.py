@@ -1,5 +1,6 @@
 """The look that the plots share."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -61,7 +62,7 @@ def mark_regions(
     blocks, count = _blocks(tuple(regions)), len(regions)
     axis = axes.yaxis if rows else axes.xaxis
     if not blocks:
-        axis.set_label_text("Region")
+        _mark_halves(axes, regions, rows=rows, hidden=rows and not names)
         return
     sizes = np.array([len(block) for block in blocks.values()])
     edges, across = np.r_[0, sizes.cumsum()] - 0.5, np.array([-band - 0.005, -0.005])
@@ -86,3 +87,15 @@ def mark_regions(
             [] if rows else [count / 4, 3 * count / 4], [] if rows else list(layout.HEMISPHERES)
         )
     axis.set_tick_params(length=0, pad=11)
+
+
+def _mark_halves(axes: Axes, regions: Sequence[str], *, rows: bool, hidden: bool) -> None:
+    """Another atlas's hemispheres, if its names put the left one first; or else region numbers."""
+    axis, half = axes.yaxis if rows else axes.xaxis, len(regions) // 2
+    left = [bool(re.search(r"(?i)(^|[_ -])(lh?|left)([_ -]|$)", name)) for name in regions]
+    if all(left[:half]) and not any(left[half:]):
+        (axes.axhline if rows else axes.axvline)(half - 0.5, color="black", linewidth=0.6)
+        axis.set_ticks([half / 2, 3 * half / 2], list(layout.HEMISPHERES))
+        axis.set_tick_params(length=0)
+    if hidden:
+        axis.set_ticks([])
