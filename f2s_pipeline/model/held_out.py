@@ -86,7 +86,9 @@ class HeldOut:
             scores.score_people(predicted.numpy(), measured.numpy(), others.mean.numpy())
             for predicted, (others, _, measured) in zip(predictions, self.trials, strict=True)
         ]
-        return scores.summarise(pd.concat(folds, ignore_index=True), np.array(self.families))
+        people = pd.concat(folds, ignore_index=True)
+        people.loc[:, people.isna().any()] = np.nan  # a score that only some folds have
+        return scores.summarise(people, np.array(self.families))
 
 
 def proven_gain(correction: Tensor, missed: Tensor) -> Tensor:

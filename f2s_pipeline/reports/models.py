@@ -128,7 +128,9 @@ def write_evaluation_page(
         )
         for name in people["predictor"].unique()
     }
-    show_scores(page, summaries)
+    show_scores(
+        page, {name: rows[~rows.index.str.contains("_q")] for name, rows in summaries.items()}
+    )
     page.figure(
         plots.plot_distributions(people, ["mae", "r", "skill"], "predictor"),
         "Each person's error, correlation and skill.",

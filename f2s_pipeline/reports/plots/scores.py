@@ -112,6 +112,7 @@ def plot_learning_curves(curves: Sequence[Sequence[Mapping[str, float]]]) -> Fig
             if name == "held_out":
                 axes.plot(losses.idxmin(), losses.min(), "o", color="black", markersize=4)
         axes.set(xlabel="Epoch")
+        axes.locator_params("x", integer=True)
         axes.set_title(title, fontsize=10)
         axes.ticklabel_format(axis="y", useOffset=False)
     return figure
