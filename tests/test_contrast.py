@@ -71,7 +71,11 @@ def test_participants_tables_as_people_save_them(tmp_path):
     groups = read_groups(path, PEOPLE, "dx", ("MCI", "NC"), ["age", "sex"])
     assert groups.first.to_dict() == {"sub-01": True, "sub-02": False}
     assert groups.covariates.to_numpy().tolist() == [[70.5, 0], [66, 1]]
-    assert groups.left_out == ["sub-05: not in participants.tsv", "sub-03: no age"]
+    assert groups.left_out == [
+        "sub-05: not in participants.tsv",
+        "sub-04: dx is 'AD'",
+        "sub-03: no age",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,8 @@ def read_groups(
             )
     ids = table["participant_id"].map(dict(zip(keys, keys.index, strict=True)))
     used = ids.notna() & values.isin(chosen)
+    others = ids[ids.notna() & ~used].groupby(table[wanted[1]])  # where a mistyped group shows
+    left_out += [f"{some(who)}: {column} is {value!r}" for value, who in others]
     for name in wanted[2:]:
         lacking = used & table[name].str.casefold().isin(MISSING)
         left_out += [f"{who}: no {name}" for who in ids[lacking]]
