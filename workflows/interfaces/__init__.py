@@ -1,4 +1,4 @@
-"""Thin Nipype interfaces over f2s_pipeline. They import torch and pandas only when they run."""
+"""Thin Nipype interfaces over f2s_pipeline. They import torch and DIPY only when they run."""
 
 from f2s_workflows.interfaces.bold import Denoise, ExtractSeries
 from f2s_workflows.interfaces.dwi import AverageB0, RealignDWI, Tractography
