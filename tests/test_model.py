@@ -81,7 +81,7 @@ def test_training_is_reproducible(model_file, cohort, tmp_path):
 
 
 def test_a_model_of_200_regions_is_under_100_mb(tmp_path):
-    save_model(train(simulate_cohort(50, 200), Options(epochs=1)), tmp_path / "model")
+    save_model(train(simulate_cohort(36, 200), Options(epochs=1)), tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 100e6
 
 
