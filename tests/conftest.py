@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # on inputs this small, more threads only wait
 
 import numpy as np
 import pytest

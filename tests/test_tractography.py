@@ -118,6 +118,7 @@ from f2s_pipeline.simulation.diffusion import make_phantom, simulate_gradients, 
 p = make_phantom((4, 4, 4))
 scan = simulate_scan(p.bundles, p.b0, simulate_gradients(), numpy.random.default_rng(0))
 measure_connectome(scan, p.b0, p.labels, 6, method="deterministic", streamlines=100, threads=2)
+os._exit(0)  # as a worker does; a normal exit would wait for threads that only the parent has
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
