@@ -141,6 +141,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", type=_path)
     parser.add_argument("--output-dir", "-o", required=True, type=_path, metavar="DIR")
     _add_prediction_options(parser)
+    _add_nprocs(parser)
 
 
 def _evaluate(parser: ArgumentParser) -> None:
