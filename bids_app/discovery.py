@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any
-
-from bids.layout import Query
 
 from f2s_bids_app.indexing import (
     IMAGES,
     Index,
-    config,
+    entity_patterns,
     identity,
     is_raw,
     repetition_time,
@@ -72,18 +69,12 @@ def read_filters(path: Path, kind: str = "bold") -> Metadata:
     if not queries.keys() & _QUERIES or not isinstance(query := queries.get(kind, {}), dict):
         keys = " or ".join(f'"{key}"' for key in _QUERIES)
         raise InputError(f"must have an object under the key {keys}", path)
-    known = [entity["name"] for entity in config()["entities"]]
-    if unknown := set(query) - {*known, "datatype"}:
+    known = entity_patterns()
+    if unknown := set(query) - set(known):
         raise InputError(
             f"has unknown entities ({some(unknown)}); pybids knows {some(known, 20)}", path
         )
-
-    def meaning(value: Any) -> Any:
-        if isinstance(value, list):
-            return [meaning(one) for one in value]
-        return Query.NONE if value is None else Query.ANY if value == "*" else value
-
-    return {key: meaning(value) for key, value in query.items() if key != "datatype"}
+    return {key: value for key, value in query.items() if key != "datatype"}
 
 
 def find_runs(

@@ -1,14 +1,12 @@
 """One participant's files by their entities, and the metadata that they inherit."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-import bids
-from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError
@@ -20,17 +18,18 @@ _LONGEST_REPETITION_TIME = 30
 
 
 class Index:
-    """Only one participant's folders of one data type are read."""
+    """One participant's files of one data type. A BIDSLayout would take 0.2 s for each."""
 
     def __init__(self, bids_dir: Path, participant: str, datatype: str) -> None:
-        others = re.compile(rf"^(/ses-[^/]+)?/({'|'.join(sorted(_FOLDERS - {datatype}))})$")
-        indexer = BIDSLayoutIndexer(ignore=[others], index_metadata=False)
-        self._layout = BIDSLayout(
-            bids_dir / f"sub-{participant}", validate=False, config=[config()], indexer=indexer
-        )
+        others, found = _FOLDERS - {datatype}, []
+        for folder, folders, names in os.walk(bids_dir / f"sub-{participant}", followlinks=True):
+            folders[:] = [name for name in folders if name not in others and name[0] != "."]
+            found += [Path(folder, name) for name in names if name[0] != "."]
+        self._files = sorted(found)
 
     def files(self, **query: Any) -> list[Path]:
-        return [Path(name) for name in self._layout.get(return_type="filename", **query)]
+        """As in pybids: a list is any of its values, None is absent, and "*" is present."""
+        return [path for path in self._files if all(_has(path, *item) for item in query.items())]
 
     def magnitudes(self, suffix: str, filters: Metadata) -> list[Path]:
         """The images with this suffix, less the phase and other parts of complex ones."""
@@ -38,17 +37,44 @@ class Index:
         return [path for path in images if naming.entities(path).get("part", "mag") == "mag"]
 
 
+def _has(path: Path, entity: str, wanted: Any) -> bool:
+    if isinstance(wanted, list):
+        return any(_has(path, entity, one) for one in wanted)
+    found = _value(path, entity)
+    if wanted is None or found is None:
+        return wanted is found
+    if entity in ("run", "chunk"):
+        return wanted == "*" or found.lstrip("0") == str(wanted).lstrip("0")
+    return str(wanted) in ("*", found)
+
+
+def _value(path: Path, entity: str) -> str | None:
+    """From the file's own name: a folder called task-x must not leak in."""
+    stem, found = naming.stem(path), naming.entities(path)
+    usual = {
+        "suffix": stem.rpartition("_")[2],
+        "extension": path.name.removeprefix(stem),
+        "session": found.get("ses"),
+        "task": found.get("task"),
+        "desc": found.get("desc"),
+    }
+    if entity in usual:
+        return usual[entity]
+    match = re.search(entity_patterns()[entity], f"/{path.name}")
+    return match[1] if match else None
+
+
 @cache
-def config() -> Metadata:
-    """pybids's entities, held to the file's own name: a folder called task-x must not leak in."""
+def entity_patterns() -> dict[str, str]:
+    """pybids's names for the entities, which filter files use. It is slow to import."""
+    import bids
+
     paths = bids.config.get_option("config_paths")
-    entities = [
-        entity | {"pattern": entity["pattern"] + r"(?=[^/\\]*$)"}
+    return {
+        entity["name"]: entity["pattern"]
         for name in ("bids", "derivatives")
         for entity in json.loads(Path(paths[name]).read_text())["entities"]
-        if entity["name"] != "datatype"
-    ]
-    return {"name": "f2s", "entities": entities}
+    }
 
 
 def identity(path: Path, ignored: Iterable[str] = ()) -> frozenset[tuple[str, str]]:

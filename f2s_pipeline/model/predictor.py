@@ -20,17 +20,25 @@ class Predictor:
     def __init__(self, model: Path, device: str = "auto") -> None:
         self.model, self.checksum = load_model(model, device), checksum(model)
 
-    def prefix(self, functional: Path) -> str:
-        return naming.prefix(functional, self.model.card.atlas)
+    def prefix(self, functional: Path, atlas: str | None = None) -> str:
+        return naming.prefix(functional, atlas or self.model.card.atlas)
 
     def predict_file(
-        self, functional: Path, folder: Path, *, samples: int, seed: int, snapshot: bool = False
+        self,
+        functional: Path,
+        folder: Path,
+        *,
+        samples: int,
+        seed: int,
+        snapshot: bool = False,
+        atlas: str | None = None,
     ) -> list[Path]:
         """Write one run's prediction into `folder`, and return each sidecar and its table.
 
-        With `snapshot`, a file of what a report draws from comes before those.
+        With `snapshot`, a file of what a report draws from comes before those. `atlas` names the
+        results, where the model knows the same regions by another name.
         """
-        card, name = self.model.card, self.prefix(functional)
+        card, name = self.model.card, self.prefix(functional, atlas)
         scan = read_functional(functional, card.regions)
         with blame(functional):
             prediction = self.model.predict(scan, samples=samples, seed=seed, name=name)
