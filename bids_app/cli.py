@@ -4,8 +4,10 @@ import gc
 import importlib
 import logging
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
+from f2s_bids_app.allocation import limit_threads
 from f2s_bids_app.commands import COULD_NOT_START
 from f2s_bids_app.parser import parse_arguments
 from f2s_pipeline.errors import InputError
@@ -25,7 +27,10 @@ class _LineHandler(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    return _run(parse_arguments(sys.argv[1:] if argv is None else argv))
+
+
+def _run(arguments: Namespace) -> int:
     log.handlers, log.propagate = [_LineHandler()], False
     log.setLevel(logging.INFO)
     try:
@@ -43,6 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> int:
     """`main` as a whole process. Garbage collection over torch's many objects is slow."""
     gc.set_threshold(100_000)
-    status = main()
+    arguments = parse_arguments(sys.argv[1:])
+    # These two use their CPUs as processes. Tractography sets its own threads.
+    in_processes = arguments.command in ("participant", "predict")
+    limit_threads(1 if in_processes else arguments.nprocs)
+    status = _run(arguments)
     gc.freeze()
     return status

@@ -1,8 +1,9 @@
 """Take runs through their Nipype workflows, and keep the output folder true when one fails."""
 
 import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -12,12 +13,13 @@ from f2s_bids_app.diffusion_runs import Diffusion
 from f2s_bids_app.discovery import Refusal, Run
 from f2s_bids_app.indexing import is_raw
 from f2s_bids_app.raw_runs import NO_T1W, RawRun
+from f2s_bids_app.request import Job
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import AAL90
 from f2s_pipeline.errors import InputError, Unsuitable
 from f2s_pipeline.io import records
-from f2s_pipeline.io.dataset import DIFFUSION, retire, source_uri
+from f2s_pipeline.io.dataset import DIFFUSION, lock, retire, source_uri
 from f2s_pipeline.io.files import write_atomically
+from f2s_pipeline.io.images import BoldImage
 from f2s_workflows.builders import init_run_wf
 from f2s_workflows.dwi_builders import (
     add_connectome_sink,
@@ -33,8 +35,7 @@ from f2s_workflows.interfaces import (
     RegisterScan,
     RegisterT1w,
 )
-from f2s_workflows.interfaces.model import open_predictor
-from f2s_workflows.plugin import LocalPlugin
+from f2s_workflows.plugins.outcomes import Report
 from f2s_workflows.raw_builders import init_anat_wf, init_raw_run_wf
 from f2s_workflows.settings import Settings, short_hash
 
@@ -42,9 +43,9 @@ from nipype import Node, Workflow  # isort: skip (f2s_workflows first turns its 
 
 log = logging.getLogger("f2s")
 _RUNS_PER_GRAPH = 64  # Nipype's time to build a graph grows faster than the graph
+_FILES_APPEAR_SECONDS = 30  # on a shared file system, after the job that wrote them has ended
 _BEFORE_LABELS = (RegisterT1w, Realign, RegisterScan)
 _INTERRUPTED = "it was started, and has not finished"
-Job = Run | RawRun | Diffusion
 
 
 class Execution:
@@ -55,21 +56,24 @@ class Execution:
         self.output_dir, self.work_dir = output_dir, work_dir
         self.served: dict[str, list[Job]] = {}  # by each workflow, by its name
         self.failed: set[Path] = set()
-        self.done = 0
+        self.failed_people: set[str] = set()
+        self.done, self.atlas = 0, settings.atlas.name
 
-    def run(self, runs: Sequence[Job], processes: int) -> int:
+    def run(self, runs: Sequence[Job], plugin: Callable[[Report], Any]) -> int:
         """Return how many of the runs were finished."""
-        logging.getLogger("nipype.workflow").setLevel(logging.ERROR)
-        predicts = not all(isinstance(run, Diffusion) for run in runs)
-        plugin = LocalPlugin(processes, self._report, self._load_model if predicts else None)
+        logging.getLogger("nipype.workflow").setLevel(logging.CRITICAL)
         for run in runs:
             self.record(_images(run), records.FAILED, _INTERRUPTED, unless_known=True)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
             workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
-            workflow.config["execution"] = {"create_report": False}
+            workflow.config["execution"] = {
+                "create_report": False,
+                "crashdump_dir": str(self.work_dir / "crashes"),
+                "job_finished_timeout": _FILES_APPEAR_SECONDS,
+            }
             for run in runs[first : first + _RUNS_PER_GRAPH]:
                 self._add(run, workflow)
-            workflow.run(plugin)
+            workflow.run(plugin(self._report))
         return self.done
 
     def refuse(self, refusal: Refusal) -> None:
@@ -83,9 +87,11 @@ class Execution:
         """For the group level."""
         reason = naming.relative(reason, self.bids_dir, self.output_dir, self.work_dir)
         for name in set(map(naming.run, images)):
+            if status == records.FAILED and not unless_known:
+                self.failed_people.add(name.split("_")[0])
             with suppress(OSError):  # on a full disk, the run's own error is the one to show
                 records.write_status(
-                    self.output_dir, name, status, reason, unless_known=unless_known
+                    self.output_dir, name, self.atlas, status, reason, unless_known=unless_known
                 )
 
     def _add(self, run: Job, workflow: Workflow) -> None:
@@ -104,19 +110,22 @@ class Execution:
     def _bold_wf(self, run: Run | RawRun) -> tuple[Workflow, dict[str, Any]]:
         sources = [source_uri(path, self.bids_dir) for path in run.files]
         build = init_raw_run_wf if isinstance(run, RawRun) else init_run_wf
-        return build(self.settings, self.output_dir, _node_name(_title(run)), sources), asdict(run)
+        return build(self.settings, self.output_dir, self._name(run), sources), asdict(run)
 
     def _dwi_wf(self, scan: Diffusion) -> tuple[Workflow, dict[str, Any]]:
         name, files = (
-            _node_name(_title(scan)),
+            self._name(scan),
             {"dwi": scan.images, "bvec": scan.bvecs, "bval": scan.bvals},
         )
         inputs: dict[str, Any] = {"prefix": scan.name, "t1w": scan.t1w}
+        size = sum(map(_size_gb, scan.images))
         if is_raw(scan.images[0]):
-            dwi_wf = init_raw_tractography_wf(self.settings, name)
+            dwi_wf = init_raw_tractography_wf(self.settings, name, scan_gb=size)
             inputs |= files
         else:
-            dwi_wf = init_tractography_wf(self.settings, name, register=not scan.in_template)
+            dwi_wf = init_tractography_wf(
+                self.settings, name, register=not scan.in_template, scan_gb=size
+            )
             inputs |= {field: paths[0] for field, paths in files.items() if paths} | {
                 "mask": scan.mask
             }
@@ -132,9 +141,9 @@ class Execution:
             anat_wf.get_node("inputnode").inputs.t1w = t1w
         return anat_wf
 
-    def _load_model(self) -> None:
-        model = self.settings.model
-        open_predictor(model, self.settings.device, model.stat().st_mtime_ns)
+    def _name(self, run: Job) -> str:
+        """Jobs on other atlases may share the work folder."""
+        return _node_name(_title(run) + f"_{self.atlas}" * (self.atlas != naming.AAL90))
 
     def _report(self, node: Node, failure: str | None) -> None:
         name = node.fullname.split(".")[1]
@@ -148,7 +157,9 @@ class Execution:
                     line = f"{run.files[0]}: its T1w cannot be used: {line}"
                 skipped = f"{Unsuitable.__module__}.{Unsuitable.__name__}: " in failure
                 self.record(_images(run), records.SKIPPED if skipped else records.FAILED, line)
-                log.error("%s%s", line, retire(self._outdated(run, node), self.output_dir))
+                with suppress(OSError), lock(self.output_dir, run.files[0].name):
+                    line += retire(self._outdated(run, node), self.output_dir)
+                log.error("%s", line)
             elif isinstance(node.interface, DerivativesSink | ConnectomeSink):
                 self.done += 1
                 self.record(_images(run), records.DONE)
@@ -160,12 +171,14 @@ class Execution:
         """A raw run keeps the labels and the confounds that were made before it failed."""
         folder, lost = self.output_dir / naming.folder(run.files[0]), []
         if isinstance(run, Diffusion):
-            return naming.existing_tractography(folder, Path(run.name), AAL90)
+            return naming.existing_tractography(folder, Path(run.name), self.atlas)
         if isinstance(failed.interface, _BEFORE_LABELS):
-            lost.append(folder / naming.labels(run.bold, AAL90))
+            lost.append(folder / naming.labels(run.bold, self.atlas))
         if isinstance(failed.interface, (*_BEFORE_LABELS, ExtractRawSeries, GatherConfounds)):
             lost.append(folder / naming.confounds(run.bold))
-        return naming.existing(folder, naming.prefix(run.bold, AAL90)) + naming.with_sidecars(lost)
+        return naming.existing(folder, naming.prefix(run.bold, self.atlas)) + naming.with_sidecars(
+            lost
+        )
 
     def _caveats(self, run: Job) -> list[str]:
         if isinstance(run, Diffusion):
@@ -189,6 +202,14 @@ class Execution:
 
 def _images(run: Job) -> list[Path]:
     return run.images if isinstance(run, Diffusion) else [run.bold]
+
+
+def _size_gb(path: Path) -> float:
+    """In float32. The node that reads a damaged image will say so."""
+    with suppress(InputError):
+        image = BoldImage(path)
+        return 4 * math.prod(image.shape) * image.length / 2**30
+    return 0
 
 
 def _title(run: Job) -> str:

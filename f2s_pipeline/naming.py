@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+AAL90 = "AAL90"
+
 TIMESERIES = "stat-mean_timeseries.tsv"
 COVERAGE = "stat-coverage_bold.tsv"
 FC = "stat-pearsoncorrelation_desc-FC_relmat.tsv"
@@ -14,7 +16,7 @@ EMPIRICAL = "stat-count_desc-empiricalSC_relmat.tsv"
 LENGTHS = "stat-mean_desc-length_relmat.tsv"
 TRACTOGRAM = "tractogram.tck"
 LABELS = "dseg.nii.gz"
-GROUP = "group"
+GROUP, SLURM = "group", ".slurm"
 
 PERSON_SCORES, SUMMARY_SCORES = "per_person.tsv", "summary.tsv"
 
@@ -90,8 +92,13 @@ def record(name: str) -> Path:
     return Path(".records", name.split("_")[0], name)
 
 
-def page(name: str) -> str:
-    return f"{name}.html"
+def statuses(person: str, atlas: str) -> Path:
+    """The folder that tells what became of a person's runs on one atlas."""
+    return record(person).parent / (f"atlas-{atlas}" * (atlas != AAL90))
+
+
+def page(name: str, atlas: str = AAL90) -> str:
+    return f"{name}.html" if atlas == AAL90 else f"{name}_atlas-{atlas}.html"
 
 
 def find(root: Path, datatype: str, ending: str, person: str = "sub-*") -> list[Path]:
@@ -133,11 +140,12 @@ def existing_tractography(directory: Path, source: Path, atlas: str) -> list[Pat
 def existing(directory: Path, start: str, *, predictions_only: bool = False) -> list[Path]:
     """The results in a folder whose names have this prefix, with their sidecars."""
     endings = [PREDICTED, UNCERTAINTY, LOWER, UPPER]
-    endings += [] if predictions_only else [TIMESERIES, COVERAGE, FC]
+    endings += [] if predictions_only else [FC, TIMESERIES, COVERAGE]
     found = [directory / f"{start}_{ending}" for ending in endings]
-    while (next_sample := directory / f"{start}_{sample(len(found) - len(endings) + 1)}").exists():
-        found.append(next_sample)
-    return with_sidecars(found)
+    samples: list[Path] = []
+    while with_sidecars([following := directory / f"{start}_{sample(len(samples) + 1)}"]):
+        samples.append(following)
+    return with_sidecars(found + samples[::-1])  # removed in this order, samples leave no gap
 
 
 def with_sidecars(files: list[Path]) -> list[Path]:

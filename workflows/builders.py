@@ -1,11 +1,12 @@
 """Workflow builders. Their only doors are `inputnode` and `outputnode`."""
 
 from pathlib import Path
-from typing import Any
 
 from nipype import Node, Workflow
 
+from f2s_pipeline.errors import InputError
 from f2s_workflows.interfaces import Denoise, DerivativesSink, ExtractSeries, PredictConnectome
+from f2s_workflows.interfaces.model import MODEL_GB
 from f2s_workflows.settings import Settings
 from f2s_workflows.wiring import doors, from_outputnode, make_node, same
 
@@ -15,13 +16,13 @@ PREDICTION_FIELDS = ["predicted", "uncertainty", "lower", "upper", "samples"]
 
 
 def init_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
-    """Preprocessed BOLD to denoised AAL90 series.
+    """Preprocessed BOLD to denoised region series.
 
     inputnode: bold, repetition_time, and optionally mask and confounds.
     outputnode: series, fc, coverage; series_files and coverage_files list them with sidecars.
     """
     inputnode, outputnode = doors(RUN_FIELDS, [*BOLD_FIELDS, "series_files", "coverage_files"])
-    extract = make_node(ExtractSeries(), "extract", mem_gb=0.4)
+    extract = make_node(ExtractSeries(**settings.atlas_inputs), "extract", mem_gb=0.4)
     denoise = denoise_node(settings)
     workflow = Workflow(name)
     workflow.connect([
@@ -42,6 +43,8 @@ def init_predict_wf(settings: Settings, name: str = "predict_wf") -> Workflow:
     outputnode: predicted, uncertainty, lower, upper, samples; files lists them with sidecars.
     """
     inputnode, outputnode = doors(["functional"], [*PREDICTION_FIELDS, "files"])
+    if not settings.model:
+        raise InputError(f"predicting on the atlas {settings.atlas.name} needs a model")
     interface = PredictConnectome(
         model=Path(settings.model).absolute(),
         model_checksum=settings.model_checksum,
@@ -49,7 +52,9 @@ def init_predict_wf(settings: Settings, name: str = "predict_wf") -> Workflow:
         seed=settings.seed,
         device=settings.device,
     )
-    predict = make_node(interface, f"predict_{settings.digest}", mem_gb=0.6)
+    if settings.atlas_inputs:
+        interface.inputs.atlas_name = settings.atlas.name
+    predict = make_node(interface, f"predict_{settings.digest}", mem_gb=MODEL_GB)
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, predict, same("functional")),
@@ -77,28 +82,35 @@ def denoise_node(settings: Settings) -> Node:
 def complete_run(
     bold_wf: Workflow, settings: Settings, output_dir: Path, name: str, sources: list[str] | None
 ) -> Workflow:
-    """Add the prediction and the sink to a workflow that makes region series."""
+    """Add the sink, and the prediction if there is a model, to a workflow that makes series."""
     takes, gives = (
         bold_wf.get_node(door).inputs.copyable_trait_names() for door in ("inputnode", "outputnode")
     )
     results = [field for field in gives if not field.endswith("_files")]
-    inputnode, outputnode = doors(takes, [*results, *PREDICTION_FIELDS, "files"])
-    predict_wf = init_predict_wf(settings)
-    metadata: dict[str, Any] = {"Seed": settings.seed, "ModelSHA256": settings.model_checksum}
-    metadata |= {"Sources": sources} if sources else {}
-    interface = DerivativesSink(output_dir=Path(output_dir).absolute(), metadata=metadata)
+    predictions = PREDICTION_FIELDS if settings.model else []
+    inputnode, outputnode = doors(takes, [*results, *predictions, "files"])
+    metadata = {"Seed": settings.seed, "ModelSHA256": settings.model_checksum, "Sources": sources}
+    interface = DerivativesSink(
+        output_dir=Path(output_dir).absolute(),
+        metadata={key: value for key, value in metadata.items() if value is not None},
+    )
     sink = make_node(interface, "sink", run_without_submitting=True)
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, bold_wf, [(field, f"inputnode.{field}") for field in takes]),
-        (bold_wf, predict_wf, [("outputnode.series", "inputnode.functional")]),
         (inputnode, sink, [("bold", "source")]),
         (bold_wf, sink, from_outputnode("series_files", "coverage_files")),
-        (predict_wf, sink, [("outputnode.files", "prediction_files")]),
         (bold_wf, outputnode, from_outputnode(*results)),
-        (predict_wf, outputnode, from_outputnode(*PREDICTION_FIELDS)),
         (sink, outputnode, same("files")),
     ])  # fmt: skip
+    if settings.model:
+        settings.require_usable()
+        predict_wf = init_predict_wf(settings)
+        workflow.connect([
+            (bold_wf, predict_wf, [("outputnode.series", "inputnode.functional")]),
+            (predict_wf, sink, [("outputnode.files", "prediction_files")]),
+            (predict_wf, outputnode, from_outputnode(*predictions)),
+        ])  # fmt: skip
     return workflow
 
 

@@ -20,23 +20,28 @@ _RESULTS = ["counts", "lengths", "labels", "tractogram", "files"]
 
 
 def init_tractography_wf(
-    settings: Settings, name: str = "tractography_wf", *, register: bool = True
+    settings: Settings,
+    name: str = "tractography_wf",
+    *,
+    register: bool = True,
+    scan_gb: float = 0.2,
 ) -> Workflow:
     """Preprocessed DWI to an empirical connectome.
 
     inputnode: dwi; bvec and bval, or an MRtrix table as bvec; optionally mask, prefix, and
     t1w_registration from init_anat_wf. A scan in an MNI152 space need not `register`.
     outputnode: counts, lengths, labels, tractogram; files lists them with the mask and sidecars.
+    `scan_gb`, the scan's size in float32, tells a plugin how much memory the nodes need.
     """
     inputnode, outputnode = doors([*_SCAN, "mask", "prefix", "t1w_registration"], _RESULTS)
-    track, workflow = _track_node(settings), Workflow(name)
+    track, workflow = _track_node(settings, scan_gb), Workflow(name)
     workflow.connect([
         (inputnode, track, same(*_SCAN, "mask", "prefix")),
         (track, outputnode, same(*_RESULTS)),
     ])  # fmt: skip
     if register:
-        average = make_node(AverageB0(), "average", mem_gb=0.8)
-        place = make_node(RegisterScan(), "register", mem_gb=0.4)
+        average = make_node(AverageB0(), "average", mem_gb=0.4 + 2 * scan_gb)
+        place = make_node(RegisterScan(**settings.atlas_inputs), "register", mem_gb=0.4)
         workflow.connect([
             (inputnode, average, same(*_SCAN)),
             (inputnode, place, [("dwi", "source"), *same("t1w_registration")]),
@@ -46,16 +51,18 @@ def init_tractography_wf(
     return workflow
 
 
-def init_raw_tractography_wf(settings: Settings, name: str = "tractography_wf") -> Workflow:
+def init_raw_tractography_wf(
+    settings: Settings, name: str = "tractography_wf", *, scan_gb: float = 0.2
+) -> Workflow:
     """A session's raw DWI runs to one empirical connectome.
 
     inputnode: dwi, bvec and bval, as lists; optionally prefix and t1w_registration.
     outputnode: as for init_tractography_wf.
     """
     inputnode, outputnode = doors([*_SCAN, "prefix", "t1w_registration"], _RESULTS)
-    realign = make_node(RealignDWI(), "realign", mem_gb=1)
-    place = make_node(RegisterScan(), "register", mem_gb=0.4)
-    track, workflow = _track_node(settings), Workflow(name)
+    realign = make_node(RealignDWI(), "realign", mem_gb=0.6 + 4 * scan_gb)
+    place = make_node(RegisterScan(**settings.atlas_inputs), "register", mem_gb=0.4)
+    track, workflow = _track_node(settings, scan_gb), Workflow(name)
     workflow.connect([
         (inputnode, realign, same(*_SCAN)),
         (inputnode, place, [(("dwi", _first), "source"), *same("t1w_registration")]),
@@ -81,15 +88,15 @@ def add_connectome_sink(
     return workflow
 
 
-def _track_node(settings: Settings) -> Node:
+def _track_node(settings: Settings, scan_gb: float) -> Node:
     choices = {
         "method": settings.tracking,
         "streamlines": settings.streamlines,
         "seed": settings.seed,
         "save_tractogram": settings.save_tractogram,
     }
-    interface = Tractography(num_threads=settings.threads, **choices)
-    return make_node(interface, f"track_{short_hash(choices)}", mem_gb=1.5)
+    interface = Tractography(num_threads=settings.threads, **choices, **settings.atlas_inputs)
+    return make_node(interface, f"track_{short_hash(choices)}", mem_gb=1 + 3 * scan_gb)
 
 
 def _first(files: str | list[str]) -> str:

@@ -36,7 +36,7 @@ def init_anat_wf(name: str = "anat_wf") -> Workflow:
 
 
 def init_raw_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
-    """Raw BOLD to denoised AAL90 series.
+    """Raw BOLD to denoised region series.
 
     inputnode: bold, repetition_time; optionally t1w_registration from init_anat_wf; for several
     echoes, later_echoes and all the echo_times.
@@ -46,8 +46,8 @@ def init_raw_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
     listed = [f"{kind}_files" for kind in ("series", "coverage", "labels", "confounds")]
     inputnode, outputnode = doors(RAW_FIELDS, [*BOLD_FIELDS, "labels", "confounds", *listed])
     realign = make_node(Realign(), "realign", mem_gb=0.4)
-    register = make_node(RegisterScan(), "register", mem_gb=0.4)
-    extract = make_node(ExtractRawSeries(), "extract", mem_gb=0.4)
+    register = make_node(RegisterScan(**settings.atlas_inputs), "register", mem_gb=0.4)
+    extract = make_node(ExtractRawSeries(**settings.atlas_inputs), "extract", mem_gb=0.4)
     confounds = make_node(GatherConfounds(), "confounds", run_without_submitting=True)
     denoise = denoise_node(settings)
     workflow = Workflow(name)

@@ -2,11 +2,20 @@
 
 from typing import Any
 
+from filelock import FileLock
 from nipype import IdentityInterface, Node
 
 
+class LockedNode(Node):
+    """Waits for any other job that is at the same node of a shared work folder."""
+
+    def run(self, updatehash: bool = False) -> Any:
+        with FileLock(f"{self.output_dir()}.lock"):
+            return super().run(updatehash)
+
+
 def make_node(interface: Any, name: str, **options: Any) -> Node:
-    node = Node(interface, name, **options)
+    node = LockedNode(interface, name, **options)
     node.config = {"execution": {"remove_unnecessary_outputs": False}}  # it would take the sidecars
     return node
 

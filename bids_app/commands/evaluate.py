@@ -9,11 +9,10 @@ import pandas as pd
 
 from f2s_bids_app.commands import DONE
 from f2s_bids_app.commands.train import read_cohort, training_options
-from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_bids_app.pages import draws_page
 from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.evaluation import comparison, scores
-from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import checksum, require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.scores import write_scores
@@ -47,10 +46,7 @@ def run(arguments: Namespace) -> int:
     )
     write_scores(arguments.output_dir, table, summary, about | {"Verdict": verdict})
     page = arguments.output_dir / naming.page("evaluation")
-    if arguments.no_reports:
-        retire([page] if page.exists() else [], arguments.output_dir)
-    else:
-        keep_matplotlib_out_of_home()
+    if draws_page(page, wanted=not arguments.no_reports):
         from f2s_pipeline.reports.models import write_evaluation_page
 
         statements = [verdict, f"Method: {about['Method']}.", *filter(None, [cards[0].caveat])]

@@ -6,16 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
-from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_bids_app.pages import draws_page
 from f2s_bids_app.processes import map_in_processes
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.group.summary import Summary, mixed_settings, summarise_person
-from f2s_pipeline.group.tables import compare_groups, gather
+from f2s_pipeline.group.tables import NOT_ATTEMPTED, compare_groups, gather
 from f2s_pipeline.io import records
 from f2s_pipeline.io.dataset import linked_datasets, require_results_of, retire
 from f2s_pipeline.io.group_files import outdated, write_group
+from f2s_pipeline.io.outputs import list_atlases
 from f2s_pipeline.io.participants import read_groups
+from f2s_workflows.workers import KILLED
 
 log = logging.getLogger("f2s")
 
@@ -37,8 +39,14 @@ def run(arguments: Namespace) -> int:
         table = arguments.participants_file or bids_dir / "participants.tsv"
         groups = read_groups(table, labels, column, (names[0], names[1]), arguments.covariates)
 
-    people = map_in_processes(partial(_summarise, output_dir), labels, arguments.nprocs)
-    group = gather(people, inputs)
+    atlas = _choose_atlas(output_dir, arguments.atlas)
+    people = map_in_processes(
+        partial(_summarise, output_dir, atlas),
+        labels,
+        arguments.nprocs,
+        if_killed=partial(_failed, output_dir, atlas, KILLED),
+    )
+    group = gather(people, inputs, atlas)
     comparison = None
     if groups:
         comparison = compare_groups(
@@ -46,11 +54,8 @@ def run(arguments: Namespace) -> int:
         )
     folder, page = output_dir / naming.GROUP, output_dir / naming.page(naming.GROUP)
     written = write_group(folder, group, comparison, arguments.seed)
-    retire(
-        outdated(folder, written) + [page] * (arguments.no_reports and page.exists()), output_dir
-    )
-    if not arguments.no_reports:
-        keep_matplotlib_out_of_home()
+    retire(outdated(folder, written), output_dir)
+    if draws_page(page, wanted=not arguments.no_reports):
         from f2s_pipeline.reports.group import write_group_page
 
         write_group_page(group, comparison, page)
@@ -58,6 +63,9 @@ def run(arguments: Namespace) -> int:
     failed = group.status[group.status["status"] == records.FAILED]
     for _, run_name, _, reason in failed.itertuples(index=False):
         log.warning("%s failed: %s", run_name, reason)
+    absent = group.status.loc[group.status["reason"] == NOT_ATTEMPTED, "participant_id"].unique()
+    if len(absent):
+        log.warning("some runs were never started for %s", some(absent, 20))
     for text in mixed_settings(people):
         log.warning("results are not comparable: %s", text)
     for note in comparison.notes if comparison else ():
@@ -92,15 +100,26 @@ def _people(inputs: dict[str, set[str]], output_dir: Path) -> list[str]:
     return sorted({*inputs, *with_results} - gone)
 
 
-def _summarise(output_dir: Path, label: str) -> Summary:
+def _choose_atlas(output_dir: Path, wanted: str | None) -> str:
+    if wanted and (output_dir / f"atlas-{wanted}_dseg.tsv").exists():
+        return wanted
+    found = list_atlases(output_dir) or [naming.AAL90]
+    chosen = [atlas for atlas in found if not wanted or atlas.casefold() == wanted.casefold()]
+    if len(chosen) != 1:
+        raise InputError(f"has results on {some(found, 20)}; choose with --atlas", output_dir)
+    return chosen[0]
+
+
+def _summarise(output_dir: Path, atlas: str, label: str) -> Summary:
     """A person whose results are damaged counts as failed, and the others go on."""
     try:
-        return summarise_person(output_dir, label)
+        return summarise_person(output_dir, label, atlas)
     except InputError as error:
-        failed = (
-            records.FAILED,
-            f"its results cannot be read: {naming.relative(str(error), output_dir)}",
-        )
-        return Summary(
-            label, statuses=dict.fromkeys(records.read_statuses(output_dir, label), failed)
-        )
+        return _failed(output_dir, atlas, naming.relative(str(error), output_dir), label)
+
+
+def _failed(output_dir: Path, atlas: str, cause: str, label: str) -> Summary:
+    runs = records.read_statuses(output_dir, label, atlas)
+    return Summary(
+        label, dict.fromkeys(runs, (records.FAILED, f"its results cannot be read: {cause}"))
+    )

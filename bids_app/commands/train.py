@@ -5,11 +5,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
-from f2s_bids_app.pages import keep_matplotlib_out_of_home
+from f2s_bids_app.pages import draws_page
 from f2s_pipeline import naming
 from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.errors import InputError, blame
-from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import ModelCard, read_card
@@ -29,10 +28,7 @@ def run(arguments: Namespace) -> int:
     with blame(arguments.pairs):
         model = train_to_file(cohort, training_options(arguments), path)
     page = path.with_name(naming.page(path.name.removesuffix(".safetensors")))
-    if arguments.no_reports:
-        retire([page] if page.exists() else [], path.parent)
-    else:
-        keep_matplotlib_out_of_home()
+    if draws_page(page, wanted=not arguments.no_reports):
         from f2s_pipeline.reports.models import write_training_page
 
         log.info("The report is in %s", write_training_page(model.card, path.name, page))

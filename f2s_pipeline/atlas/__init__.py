@@ -1,1 +1,1 @@
-"""The packaged AAL90 atlas and tissue map, and moving labels between grids."""
+"""The packaged AAL90 atlas and tissue map, other atlases, and moving labels between grids."""

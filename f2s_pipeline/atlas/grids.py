@@ -37,4 +37,5 @@ def share_in_view(
     extent = np.array(shape)[:, None]
     inside = (np.abs(position - (extent - 1) / 2) <= extent / 2 + 1e-4).all(axis=0)
     region = labels.data[voxels]
-    return np.bincount(region, inside, count + 1)[1:] / np.bincount(region, None, count + 1)[1:]
+    seen, whole = (np.bincount(region, weights, count + 1)[1:] for weights in (inside, None))
+    return seen / whole.clip(min=1)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from f2s_pipeline.registration.transforms import Warp
 
 _SAMPLED_VOXELS = 1500
+_TISSUES = CSF + 1  # with 0 for outside the template's brain
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ def extract_signals(
     else:
         labels = grids.resample(atlas.labels, *grid).ravel("F")
         tissue = np.append(tissues.data, 0)[template_voxel]
-    # Regions are groups 0 to count - 1; then come the rest of the brain, white matter and CSF.
-    group = np.where(labels > 0, labels - 1, count + tissue.clip(min=1) - 1).astype(np.int16)
+    # A group is one tissue in one region, as an atlas may label white matter or the ventricles.
+    group = (labels.astype(np.int32) * _TISSUES + tissue).astype(np.int16)
     if mask is None:
         usable = (labels > 0) | (tissue > 0)
     else:
@@ -66,7 +67,7 @@ def extract_signals(
         voxels = np.flatnonzero(usable)
         voxels = voxels[np.argsort(group[voxels], kind="stable")]
         brain = _sample(template_voxel[voxels], np.ones(len(voxels), bool))
-        noise = _sample(template_voxel[voxels], group[voxels] > count)
+        noise = _sample(template_voxel[voxels], tissue[voxels] >= WHITE_MATTER)
         sums, sampled, low, high = _accumulate(bold, voxels, group[voxels], np.r_[brain, noise])
         finite = np.isfinite(low) & np.isfinite(high)
         varies = finite & (high > low)
@@ -77,15 +78,18 @@ def extract_signals(
         usable[voxels[~finite]] = False  # rare, so it may cost a second pass
 
     counted = voxels if mask is not None else voxels[(low != 0) | (high != 0)]
-    sizes = np.bincount(group[counted], minlength=count + CSF)
-    sums = np.pad(sums, [(0, 0), (0, len(sizes) - sums.shape[1])])
-    means = sums / sizes.clip(min=1)
-    named = {"white_matter": count + WHITE_MATTER - 1, "csf": count + CSF - 1}
+    sizes = np.bincount(group[counted], minlength=(count + 1) * _TISSUES).reshape(-1, _TISSUES)
+    sums = np.pad(sums, [(0, 0), (0, sizes.size - sums.shape[1])]).reshape(-1, *sizes.shape)
+    means = sums[:, 1:].sum(axis=2) / sizes[1:].sum(axis=1).clip(min=1)
+    named = {"global_signal": list(range(_TISSUES)), "white_matter": [WHITE_MATTER], "csf": [CSF]}
     return Signals(
-        regions=np.where(covered >= limits.MIN_COVERAGE, means[:, :count], np.nan),
+        regions=np.where(covered >= limits.MIN_COVERAGE, means, np.nan),
         coverage=covered,
-        tissues={"global_signal": sums.sum(axis=1) / sizes.sum()}
-        | {name: means[:, index] for name, index in named.items() if sizes[index]},
+        tissues={
+            name: sums[..., kinds].sum(axis=(1, 2)) / sizes[:, kinds].sum()
+            for name, kinds in named.items()
+            if sizes[:, kinds].any()
+        },
         brain_voxels=sampled[:, : len(brain)][:, varies[brain]],
         noise_voxels=sampled[:, len(brain) :][:, varies[noise]],
         labels=Volume(labels.reshape(bold.shape, order="F"), bold.affine),

@@ -25,3 +25,14 @@ STRATEGIES: dict[str, Strategy | None] = {
     "none": None,
 }
 DEFAULT_STRATEGY = "simple"
+
+
+def strategy_of(recipe: str | None) -> str:
+    """The strategy that a model's recipe names; the default if it is not one of these."""
+    name = (recipe or "").split(" ")[0]
+    return name if name in STRATEGIES else DEFAULT_STRATEGY
+
+
+def recipe(strategy: str, *, from_image: bool) -> str:
+    """What was really done, as a model records it. An image gives no motion confounds."""
+    return f"{strategy} without motion terms" if from_image else strategy

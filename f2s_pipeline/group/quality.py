@@ -42,7 +42,7 @@ def measure_bold(run: BoldResult) -> dict[str, float]:
         "missing_regions": int((coverage < limits.MIN_COVERAGE).sum()),
         "mean_coverage": float(coverage.mean()),
         "mean_fc": float(np.nanmean(run.edges(naming.FC))),
-        "individual_weight": run.prediction["IndividualWeight"],
+        "individual_weight": run.prediction.get("IndividualWeight", np.nan),
     }
 
 
@@ -70,7 +70,7 @@ def bold_problems(run: BoldResult) -> list[str]:
         "it has no T1w, so the atlas is placed less exactly": run.registration is not None
         and "T1w" not in run.registration["Route"],
     }
-    return [text for text, holds in checks.items() if holds] + run.prediction["Warnings"]
+    return [text for text, holds in checks.items() if holds] + run.prediction.get("Warnings", [])
 
 
 def diffusion_problems(scan: DiffusionResult) -> list[str]:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_matrix
-from f2s_pipeline.errors import InputError
 from f2s_pipeline.evaluation import graph, scores
 from f2s_pipeline.group import quality
 from f2s_pipeline.io import records
@@ -31,7 +30,7 @@ class Summary:
     graphs: list[Row] = field(default_factory=list)
     settings: dict[str, set[str]] = field(default_factory=dict)  # which must agree across people
     interpretation: list[str] = field(default_factory=list)
-    parcellation: tuple[str, tuple[str, ...]] | None = None  # the atlas and its regions
+    regions: tuple[str, ...] = ()
 
 
 def mean_of_known(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -40,13 +39,12 @@ def mean_of_known(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     return np.nansum(rows, axis=0) / np.where(count, count, np.nan)
 
 
-def summarise_person(output_dir: Path, label: str) -> Summary:
-    person = read_person(output_dir, label)
-    if len(parcellations := person.parcellations) > 1:
-        raise InputError("has results on different regions", output_dir / label)
+def summarise_person(output_dir: Path, label: str, atlas: str) -> Summary:
+    person = read_person(output_dir, label, atlas)
+    regions, predicted = person.regions, person.predicted
     edges = {
         FC: [run.edges(naming.FC) for run in person.bold],
-        PREDICTED: [run.edges(naming.PREDICTED) for run in person.bold],
+        PREDICTED: [run.edges(naming.PREDICTED) for run in predicted],
         EMPIRICAL: [scan.shares for scan in person.diffusion],
     }
     measured = [("func", run, quality.measure_bold(run)) for run in person.bold]
@@ -63,16 +61,18 @@ def summarise_person(output_dir: Path, label: str) -> Summary:
         ],
         graphs=_graphs(person),
         statuses=person.statuses,
-        parcellation=next(iter(parcellations), None),
+        regions=regions,
         settings={
-            "model": {run.prediction["ModelSHA256"][:12] for run in person.bold},
-            "denoising strategy": {run.prediction["DenoiseStrategy"] for run in person.bold},
+            "model": {run.prediction["ModelSHA256"][:12] for run in predicted},
+            "denoising strategy": {
+                (run.prediction or run.denoising)["DenoiseStrategy"] for run in person.bold
+            },
             "number of streamlines": {
                 str(scan.tracking["Streamlines"]) for scan in person.diffusion
             },
             "tracking method": {scan.tracking["TrackingMethod"] for scan in person.diffusion},
         },
-        interpretation=person.bold[0].prediction["Interpretation"] if person.bold else [],
+        interpretation=predicted[0].prediction["Interpretation"] if predicted else [],
     )
 
 
@@ -105,7 +105,8 @@ def agreement(people: Sequence[Summary]) -> pd.DataFrame | None:
 
 def _pair(person: PersonResults) -> tuple[np.ndarray, ...] | None:
     for run in person.fullest_runs():
-        if (scan := person.partner(run)) and (sampler := run.snapshot(records.SAMPLER)):
+        scan = person.partner(run)
+        if run.prediction and scan and (sampler := run.snapshot(records.SAMPLER)):
             rows = np.nan_to_num(run.edges(naming.PREDICTED)), scan.shares, sampler["population"]
             return tuple(row.astype(np.float32) for row in rows)
     return None
@@ -115,7 +116,7 @@ def _graphs(person: PersonResults) -> list[Row]:
     """Whole-brain means. The expected connectome is dense, so samples stand for it."""
     samples = []
     for run in person.fullest_runs():
-        zero = run.prediction["ZeroThreshold"]
+        zero = run.prediction.get("ZeroThreshold")
         samples += [edges * (edges >= zero) for edges in map(run.edges, run.samples)]
     sources = {"samples": samples, "empirical": [scan.shares for scan in person.diffusion]}
     return [

@@ -22,8 +22,9 @@ from f2s_pipeline.io.participants import Groups
 from f2s_pipeline.io.records import SKIPPED
 
 _FEWEST_IN_A_GROUP = 2
+NOT_ATTEMPTED = "the participant level has not been run on it"
 UNUSED_DWI = "it is in no connectome: --tractography was not run on it, or it has only b0 volumes"
-_NOT_RUN = {"bold": "the participant level has not been run on it", "dwi": UNUSED_DWI}
+_NOT_RUN = {"bold": NOT_ATTEMPTED, "dwi": UNUSED_DWI}
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class Comparison:
     notes: list[str]  # who and what was left out
 
 
-def gather(people: Sequence[Summary], inputs: Mapping[str, set[str]]) -> Group:
+def gather(people: Sequence[Summary], inputs: Mapping[str, set[str]], atlas: str) -> Group:
     """`inputs` names each person's runs in the input dataset."""
-    first_with = {person.parcellation: person.id for person in people[::-1] if person.parcellation}
+    first_with = {person.regions: person.id for person in people[::-1] if person.regions}
     if len(first_with) > 1:
         raise InputError(f"{some(first_with.values())} have results on different regions")
-    atlas, regions = next(iter(first_with), ("", ()))
+    regions = next(iter(first_with), ())
     statuses = [
         (person.id, run, *person.statuses.get(run, (SKIPPED, _NOT_RUN[run.rsplit("_", 1)[-1]])))
         for person in people

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from f2s_pipeline import naming
+from f2s_pipeline.bold.denoise import Columns, Design, choose_design
+from f2s_pipeline.bold.strategies import STRATEGIES
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.tables import parse_numbers, read_records
@@ -47,3 +49,27 @@ class ConfoundsFile(Mapping[str, np.ndarray]):
             for name in self
             if name.startswith("a_comp_cor_") and described.get(name, {}).get("Mask") == "combined"
         ]
+
+
+def read_design(
+    name: str,
+    volumes: int,
+    repetition_time: float | None,
+    table: Path | None,
+    from_image: Columns | None,
+) -> Design:
+    """A strategy's design from fMRIPrep's `table`; without one, from the image's own confounds."""
+    if (strategy := STRATEGIES[name]) is None:
+        return Design({}, np.ones(volumes, bool))
+    if not repetition_time:
+        raise InputError("denoising needs its RepetitionTime, which no JSON sidecar gives")
+    if table:
+        confounds = ConfoundsFile(table, volumes)
+        components = confounds.anatomical_components() if strategy.compcor else []
+        return choose_design(confounds, strategy, repetition_time, components=components)
+    if from_image is None:
+        raise InputError(f"{name} denoising needs confounds or image_confounds")
+    components = [column for column in from_image if column.startswith("a_comp_cor_")]
+    return choose_design(
+        from_image, strategy, repetition_time, components=components, from_image=True
+    )

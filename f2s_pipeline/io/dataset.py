@@ -1,13 +1,17 @@
 """The files at the top of an output dataset."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
+
+import pandas as pd
+from filelock import FileLock
 
 from f2s_pipeline import __version__, naming
 from f2s_pipeline.atlas import packaged
 from f2s_pipeline.errors import InputError
+from f2s_pipeline.io.atlases import AAL90_FILES, AtlasFiles
 from f2s_pipeline.io.files import Metadata, read_json, write_atomically, write_json
 
 DESCRIPTION = "dataset_description.json"
@@ -31,15 +35,20 @@ def source_uri(path: Path, bids_dir: Path, link: str = SOURCE) -> str:
 
 def describe_dataset(output_dir: Path, bids_dir: Path, links: Sequence[str] = (SOURCE,)) -> None:
     """Make `output_dir` a BIDS derivative, unless it is another tool's. Users' edits are kept."""
-    path = output_dir / DESCRIPTION
-    description: Metadata = {
-        "Name": "f2s",
-        "BIDSVersion": BIDS_VERSION,
-        "DatasetType": "derivative",
-    }
-    if path.exists():
-        description = read_json(path)
-        _require_ours(description, output_dir, bids_dir, links)
+    _description(output_dir, bids_dir, links)  # so that a refused folder gets no lock file
+    with lock(output_dir):
+        _describe(output_dir, bids_dir, links)
+
+
+def _description(output_dir: Path, bids_dir: Path, links: Sequence[str]) -> Metadata:
+    if not (output_dir / DESCRIPTION).exists():
+        return {"Name": "f2s", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
+    _require_ours(description := read_json(output_dir / DESCRIPTION), output_dir, bids_dir, links)
+    return description
+
+
+def _describe(output_dir: Path, bids_dir: Path, links: Sequence[str]) -> None:
+    path, description = output_dir / DESCRIPTION, _description(output_dir, bids_dir, links)
     source = os.path.relpath(bids_dir.resolve(), output_dir.resolve())  # no local path is published
     linked = description.get("DatasetLinks", {}) | dict.fromkeys(links, source)
     write_json(
@@ -57,8 +66,27 @@ def describe_dataset(output_dir: Path, bids_dir: Path, links: Sequence[str] = (S
     }.items():
         if not any(output_dir.glob(f"{name}*")):
             write_atomically(output_dir / name, text.encode())
-    for file in (packaged.AAL90_TABLE, packaged.AAL90_DESCRIPTION):
-        write_atomically(output_dir / file.name, file.read_bytes())
+
+
+def describe_atlas(output_dir: Path, files: AtlasFiles) -> None:
+    """Write the atlas's table and description, unless results there mean another by its name."""
+    if files == AAL90_FILES:
+        for file in (packaged.AAL90_TABLE, packaged.AAL90_DESCRIPTION):
+            write_atomically(output_dir / file.name, file.read_bytes())
+        return
+    atlas, path = files.read(), output_dir / f"atlas-{files.name}_description.json"
+    about = read_json(path) if path.exists() else {}
+    if about.get("RegionsSHA256", atlas.checksum) != atlas.checksum and any(
+        naming.find(output_dir, kind, f"atlas-{atlas.name}_*") for kind in ("func", "dwi")
+    ):
+        cause = f"differs from the atlas {atlas.name} of the results in {output_dir}"
+        raise InputError(f"{cause}; rename it, or choose another folder", files.image)
+    usual = {"Name": atlas.name, "License": "That of its source", "Species": "homo sapiens"}
+    origin = f"From {files.image.name}, numbered from 1 and applied by world coordinates."
+    write_json(path, usual | about | {"Description": origin, "RegionsSHA256": atlas.checksum})
+    table = pd.DataFrame({"name": atlas.regions}, range(1, len(atlas.regions) + 1))
+    text = table.to_csv(sep="\t", index_label="index", lineterminator="\n")
+    write_atomically(output_dir / f"atlas-{atlas.name}_dseg.tsv", text.encode())
 
 
 def linked_datasets(dataset: Path) -> list[Path]:
@@ -94,10 +122,15 @@ def _require_ours(
             raise InputError(cause, output_dir)
 
 
-def retire(stale: list[Path], output_dir: Path) -> str:
-    """Move a failed run's partial or outdated files aside, and return words that say so."""
-    shelf = output_dir / ".superseded"
-    for path in stale:
+def lock(output_dir: Path, person: str = "dataset") -> FileLock:
+    """Held by the one job that changes a person's files, or those at the top."""
+    return FileLock(output_dir / naming.record(person).with_name(".lock"))
+
+
+def retire(stale: Iterable[Path], output_dir: Path) -> str:
+    """Move those of these outdated files that exist aside, and return words that say so."""
+    shelf, found = output_dir / ".superseded", list(filter(Path.exists, stale))
+    for path in found:
         shelf.mkdir(exist_ok=True)
         path.replace(shelf / path.name)
-    return f"; its earlier results were moved to {shelf}" if stale else ""
+    return f"; its earlier results were moved to {shelf}" if found else ""

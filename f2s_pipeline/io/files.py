@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,34 +50,71 @@ def read_json(path: Path) -> Metadata:
 
 def write_atomically(path: Path, content: bytes) -> Path:
     """Write the whole file or none of it. A file that is already right is left untouched."""
-    if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
-        return path
-    return _replace(path, lambda draft: draft.write_bytes(content))
-
-
-def copy_atomically(source: Path, path: Path) -> Path:
-    """The same for a copy of a file, which may be too large for memory."""
-    if path.is_file() and checksum(path) == checksum(source):
-        return path
-    return _replace(path, lambda draft: shutil.copyfile(source, draft))
-
-
-def _replace(path: Path, write: Callable[[Path], object]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        write(draft)
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    write_together({path: content})
     return path
 
 
+def write_together(files: Mapping[Path, bytes | Path], surplus: Iterable[Path] = ()) -> None:
+    """Make these contents, or copies of these files, replace a set; `surplus` is the rest of it.
+
+    Whenever this is killed, the files in place are all old or all new, and the last of the set is
+    there only if the others are. A full disk changes nothing.
+    """
+    changed = [path for path, content in files.items() if not _holds(path, content)]
+    stale = [*surplus, *filter(Path.exists, changed[::-1])]
+    drafts = {path: _draft(path) for path in changed}
+    try:
+        for path, draft in drafts.items():
+            _write(draft, files[path], path)
+        if len(files) > 1 and stale:
+            if (last := [*files][-1]) in drafts:
+                last.unlink(missing_ok=True)
+            else:
+                drafts[last] = last.rename(_draft(last))
+            for path in stale:
+                path.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What a killed writer left. Nobody else may be writing there."""
+    for draft in folder.glob(".*.part"):
+        draft.unlink()
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.part")
+
+
+def _holds(path: Path, content: bytes | Path) -> bool:
+    if not path.is_file():
+        return False
+    if isinstance(content, Path):  # it may be too large for memory
+        return checksum(path) == checksum(content)
+    return path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def _write(draft: Path, content: bytes | Path, name: Path) -> None:
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        if isinstance(content, Path):
+            shutil.copyfile(content, draft)
+        else:
+            draft.write_bytes(content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(name)) from error
+
+
+def encode_json(content: Metadata) -> bytes:
+    return f"{json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)}\n".encode()
+
+
 def write_json(path: Path, content: Metadata) -> Path:
-    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
-    return write_atomically(path, f"{text}\n".encode())
+    return write_atomically(path, encode_json(content))
 
 
 def checksum(path: Path) -> str:

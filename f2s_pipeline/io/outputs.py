@@ -9,6 +9,7 @@ import numpy as np
 
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_edges
+from f2s_pipeline.errors import InputError
 from f2s_pipeline.io import records
 from f2s_pipeline.io.files import Metadata, read_json
 from f2s_pipeline.io.tables import Numbers, read_numbers
@@ -48,6 +49,10 @@ class Result:
     def snapshot(self, kind: str) -> dict[str, np.ndarray]:
         return records.read_snapshot(self.output_dir, self.prefix, kind)
 
+    @property
+    def is_whole(self) -> bool:
+        return True
+
     @cached_property
     def registration(self) -> Metadata | None:
         """How a scan that was not in the template's space got its labels."""
@@ -60,13 +65,20 @@ class BoldResult(Result):
     def runs(self) -> set[str]:
         return {naming.run(Path(f"{self.name}_bold"))}
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the file that is written last is there: the prediction, if a model was used."""
+        return bool(self.prediction) or "ModelSHA256" not in self.denoising
+
     @cached_property
     def denoising(self) -> Metadata:
         return read_json(naming.sidecar(self.path(naming.TIMESERIES)))
 
     @cached_property
     def prediction(self) -> Metadata:
-        return read_json(naming.sidecar(self.path(naming.PREDICTED)))
+        """Nothing, if there was no model for the atlas."""
+        predicted = self.path(naming.PREDICTED)
+        return read_json(naming.sidecar(predicted)) if predicted.is_file() else {}
 
     @property
     def samples(self) -> list[str]:
@@ -83,16 +95,17 @@ class DiffusionResult(Result):
 
     @property
     def runs(self) -> set[str]:
-        images = [
-            Path(uri.split(":")[-1])
-            for uri in self.tracking.get("Sources", [])
-            if "_dwi.nii" in uri
-        ]
-        return set(map(naming.run, images or [Path(f"{self.name}_dwi")]))
+        images = diffusion_sources(self.tracking)
+        return set(map(naming.run, images or {Path(f"{self.name}_dwi")}))
 
     @property
     def shares(self) -> np.ndarray:
         return shares(self.edges(naming.EMPIRICAL))
+
+
+def diffusion_sources(about: Metadata) -> set[Path]:
+    """The images that a connectome's sidecar cites."""
+    return {Path(uri.split(":")[-1]) for uri in about.get("Sources", []) if "_dwi.nii" in uri}
 
 
 Kind = TypeVar("Kind", BoldResult, DiffusionResult)
@@ -101,20 +114,22 @@ Kind = TypeVar("Kind", BoldResult, DiffusionResult)
 @dataclass(frozen=True)
 class PersonResults:
     id: str
+    atlas: str
     bold: list[BoldResult]
     diffusion: list[DiffusionResult]
     statuses: dict[str, tuple[str, str]]
 
     @property
-    def parcellations(self) -> set[tuple[str, tuple[str, ...]]]:
-        """The atlases of the results, each with its regions."""
-        tables = [(run, naming.PREDICTED) for run in self.bold] + [
-            (scan, naming.EMPIRICAL) for scan in self.diffusion
-        ]
-        return {
-            (str(naming.atlas(r.path(ending))), r.numbers(ending).columns or ())
-            for r, ending in tables
-        }
+    def predicted(self) -> list[BoldResult]:
+        return [run for run in self.bold if run.prediction]
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        tables = [run.numbers(naming.FC) for run in self.bold]
+        tables += [scan.numbers(naming.EMPIRICAL) for scan in self.diffusion]
+        if len(headers := {table.columns or () for table in tables}) > 1:
+            raise InputError(f"{self.id} has results on different regions")
+        return next(iter(headers), ())
 
     def fullest_runs(self) -> list[BoldResult]:
         """The run with the most usable volumes in each session."""
@@ -129,20 +144,28 @@ class PersonResults:
         return next(fitting, None)
 
 
-def read_person(output_dir: Path, person: str) -> PersonResults:
+def read_person(output_dir: Path, person: str, atlas: str = naming.AAL90) -> PersonResults:
     """A person's current results: one for each run, and none of a run that has since failed."""
-    recorded = records.read_statuses(output_dir, person)
+    recorded = records.read_statuses(output_dir, person, atlas)
     statuses = {run: status for run, status in recorded.items() if status[0] != records.DONE}
 
-    def current(kind: type[Kind], datatype: str, last_written: str) -> list[Kind]:
-        paths, found = naming.find(output_dir, datatype, last_written, person), []
+    def current(kind: type[Kind], datatype: str, ending: str) -> list[Kind]:
+        paths, found = naming.find(output_dir, datatype, f"atlas-{atlas}_{ending}", person), []
         for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):  # of several spaces
-            result = kind(output_dir, path.parent, path.name.removesuffix(f"_{last_written}"))
-            if not result.runs & statuses.keys():
+            result = kind(output_dir, path.parent, path.name.removesuffix(f"_{ending}"))
+            if result.is_whole and not result.runs & statuses.keys():
                 statuses.update(dict.fromkeys(result.runs, (records.DONE, "")))
                 found.append(result)
         return sorted(found, key=lambda result: result.prefix)
 
-    bold = current(BoldResult, "func", naming.PREDICTED)
+    bold = current(BoldResult, "func", naming.FC)
     diffusion = current(DiffusionResult, "dwi", naming.EMPIRICAL)
-    return PersonResults(person, bold, diffusion, dict(sorted(statuses.items())))
+    return PersonResults(person, atlas, bold, diffusion, dict(sorted(statuses.items())))
+
+
+def list_atlases(output_dir: Path) -> list[str]:
+    """Those that have results; failing that, those that were tried."""
+    results = naming.find(output_dir, "func", naming.FC)
+    results += naming.find(output_dir, "dwi", naming.EMPIRICAL)
+    paths = results or output_dir.glob("atlas-*_dseg.tsv")
+    return sorted({atlas for path in paths if (atlas := naming.atlas(path))})

@@ -35,16 +35,16 @@ def read_snapshot(output_dir: Path, prefix: str, kind: str) -> dict[str, np.ndar
 
 
 def write_status(
-    output_dir: Path, run: str, status: str, reason: str, *, unless_known: bool = False
+    output_dir: Path, run: str, atlas: str, status: str, reason: str, *, unless_known: bool = False
 ) -> None:
     """`run` is a name from `naming.run`."""
-    path = output_dir / naming.record(f"{run}.json")
+    path = output_dir / naming.statuses(run, atlas) / f"{run}.json"
     if not (unless_known and path.exists()):
         write_json(path, {"status": status, "reason": reason})
 
 
-def read_statuses(output_dir: Path, person: str) -> dict[str, tuple[str, str]]:
+def read_statuses(output_dir: Path, person: str, atlas: str) -> dict[str, tuple[str, str]]:
     """The status and its reason, for each run of `person` (such as sub-01) that was attempted."""
-    paths = sorted((output_dir / naming.record(person)).parent.glob("*.json"))
+    paths = sorted((output_dir / naming.statuses(person, atlas)).glob("*.json"))
     records = {path.stem: read_json(path) for path in paths}
     return {run: (record["status"], record["reason"]) for run, record in records.items()}

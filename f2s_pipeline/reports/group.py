@@ -29,7 +29,7 @@ _TITLES = {
 
 def write_group_page(group: Group, comparison: Comparison | None, path: Path) -> Path:
     page, regions = Page("Group"), group.regions
-    pages = {person.id: naming.page(person.id) for person in group.people}
+    pages = {person.id: naming.page(person.id, group.atlas) for person in group.people}
     links = {person: name for person, name in pages.items() if path.with_name(name).is_file()}
     _overview(page, group, links)
     if group.means:

@@ -1,6 +1,7 @@
 """A methods paragraph, from the sidecars of what really ran."""
 
 from f2s_pipeline.io.outputs import BoldResult, DiffusionResult, PersonResults, Result
+from f2s_pipeline.naming import AAL90
 
 _REFERENCES = {
     "Behzadi et al., 2007": "NeuroImage 37, 90–101",
@@ -27,10 +28,13 @@ _CENSORING = {
 
 def describe_methods(person: PersonResults) -> tuple[str, list[str]]:
     """The paragraph, with what runs share said once; and the works that it cites."""
-    abouts = [run.prediction for run in person.bold] + [scan.tracking for scan in person.diffusion]
+    abouts = [run.denoising for run in person.bold] + [scan.tracking for scan in person.diffusion]
+    regions = f"the {len(person.regions)} regions of the atlas {person.atlas}"
+    if person.atlas == AAL90:
+        regions = "the 90 cerebral regions of the AAL atlas (Tzourio-Mazoyer et al., 2002)"
     sentences = [
         f"The data were processed with {abouts[0]['Software']}, on Nipype (Gorgolewski et al., "
-        "2011), with the 90 cerebral regions of the AAL atlas (Tzourio-Mazoyer et al., 2002)."
+        f"2011), with {regions}."
     ]
     for step in (_placing, _denoising, _predicting):
         sentences += [sentence for run in person.bold for sentence in step(run)]
@@ -78,6 +82,8 @@ def _denoising(run: BoldResult) -> list[str]:
 
 
 def _predicting(run: BoldResult) -> list[str]:
+    if not run.prediction:
+        return []
     about, model = run.prediction, run.prediction["Model"]
     gan, weight = "a denoising diffusion GAN (DiffGAN-F2S, 2023)", model["NetworkWeight"]
     anchor = "a closed-form regression on their connectivity"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.atlas import layout
 from f2s_pipeline.group import quality
 from f2s_pipeline.io import records
 from f2s_pipeline.io.outputs import BoldResult, DiffusionResult, PersonResults, Result
@@ -18,10 +18,13 @@ from f2s_pipeline.reports.plots import Panel
 
 
 def write_person_page(person: PersonResults, path: Path, fingerprint: str = "") -> Path:
-    page, regions = Page(person.id), load_aal90().regions
+    page, regions = Page(person.id), person.regions
     _summarise(page, person)
     partnered = []
     for run in person.fullest_runs():
+        if not run.prediction:
+            _connectivity(page, run, regions)
+            continue
         _prediction(page, run, regions, several=len(person.bold) > 1)
         if scan := person.partner(run):
             _against_tractography(page, run, scan, regions)
@@ -79,9 +82,20 @@ def _summarise(page: Page, person: PersonResults) -> None:
             ["Do look at the atlas on the scan, below."],
             "good",
         )
-    for about in {run.prediction["ModelSHA256"]: run.prediction for run in person.bold}.values():
+    for about in {
+        run.prediction["ModelSHA256"]: run.prediction for run in person.predicted
+    }.values():
         use = what_it_is_for(about["Model"]["HeldOutScores"])
         page.callout(USE_TITLE, [*use, *about["Interpretation"]])
+    if len(person.predicted) < len(person.bold):
+        lack = f"No model was given for the atlas {person.atlas}; f2s train makes one."
+        page.callout("No structural connectome was predicted", [lack])
+
+
+def _connectivity(page: Page, run: BoldResult, regions: tuple[str, ...]) -> None:
+    page.heading("Functional connectivity" + (f", session {run.session}" if run.session else ""))
+    panel = Panel("Functional connectivity", run.edges(naming.FC), "correlation")
+    page.figure(plots.plot_matrices([panel], regions), f"From {run.name}. Grey is missing.")
 
 
 def _prediction(page: Page, run: BoldResult, regions: tuple[str, ...], several: bool) -> None:
@@ -93,18 +107,20 @@ def _prediction(page: Page, run: BoldResult, regions: tuple[str, ...], several: 
         Panel("Predicted structural connectivity", predicted),
         Panel("Its standard deviation", std),
     ]
+    order = "hemisphere and lobe" if layout.blocks(regions) else "the atlas"
     page.figure(
         plots.plot_matrices(panels, regions),
-        "Regions are in the order of hemisphere and lobe. Grey is missing.",
+        f"Regions are in the order of {order}. Grey is missing.",
     )
-    page.figure(
-        plots.plot_glass_brain(
-            predicted,
-            colour=100 * std / predicted.clip(min=1e-12),
-            label="Standard deviation (% of prediction)",
-        ),
-        "The 150 strongest predicted connections. Width is strength, and colour uncertainty.",
-    )
+    if layout.blocks(regions):
+        page.figure(
+            plots.plot_glass_brain(
+                predicted,
+                colour=100 * std / predicted.clip(min=1e-12),
+                label="Standard deviation (% of prediction)",
+            ),
+            "The 150 strongest predicted connections. Width is strength, and colour uncertainty.",
+        )
     if not (sampler := run.snapshot(records.SAMPLER)):
         return
     mean = sampler["population"]

@@ -23,11 +23,11 @@ def write_results(
     output_dir: Path, person: Person, predictor: Predictor, *, fmri: bool = True, dwi: bool = True
 ) -> None:
     """Lay a person out as the participant level would, with a real prediction from their series."""
-    regions, atlas = predictor.model.card.regions, predictor.model.card.atlas
+    regions, atlas = predictor.model.card.regions, str(predictor.model.card.atlas)
     if dwi:
         path = output_dir / person.id / "dwi" / f"{person.id}_atlas-{atlas}_{naming.EMPIRICAL}"
         results.write_matrix(path, to_matrix(person.shares), regions, _TRACKING)
-        records.write_status(output_dir, f"{person.id}_dwi", records.DONE, "")
+        records.write_status(output_dir, f"{person.id}_dwi", atlas, records.DONE, "")
     for number, scan in enumerate(person.scans if fmri else (), 1):
         assert scan.series is not None
         run = f"{person.id}_task-rest_run-{number}"
@@ -44,5 +44,5 @@ def write_results(
         snapshot, *_ = predictor.predict_file(
             series, start.parent, samples=1, seed=0, snapshot=True
         )
-        records.write_status(output_dir, f"{run}_bold", records.DONE, "")
+        records.write_status(output_dir, f"{run}_bold", atlas, records.DONE, "")
         snapshot.replace(output_dir / naming.record(snapshot.name))

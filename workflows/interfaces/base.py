@@ -7,6 +7,8 @@ from typing import Any
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, TraitedSpec, isdefined, traits
 
 from f2s_pipeline import __version__, naming
+from f2s_pipeline.atlas.packaged import Atlas
+from f2s_pipeline.io.atlases import AAL90_FILES, AtlasFiles
 from f2s_pipeline.io.files import Metadata, read_json
 
 
@@ -16,6 +18,11 @@ class Inputs(BaseInterfaceInputSpec):
     )
 
 
+class AtlasInputs(Inputs):
+    atlas = File(exists=True, desc="labels in an adult MNI152 space; by default AAL90")
+    atlas_table = File(exists=True, desc="their index and name; without it they are numbered")
+
+
 class Outputs(TraitedSpec):
     files = traits.List(File(exists=True), desc="the results for a dataset, with their sidecars")
 
@@ -23,6 +30,11 @@ class Outputs(TraitedSpec):
 def given(value: Any) -> Any:
     """An optional input's value, or None."""
     return value if isdefined(value) else None
+
+
+def read_atlas(inputs: AtlasInputs) -> Atlas:
+    image, table = inputs.atlas, given(inputs.atlas_table)
+    return (AtlasFiles(Path(image), table and Path(table)) if image else AAL90_FILES).read()
 
 
 def one_thread() -> AbstractContextManager[object]:

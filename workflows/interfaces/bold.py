@@ -9,7 +9,7 @@ from nipype.interfaces.base import File, SimpleInterface, traits
 
 from f2s_pipeline import naming
 from f2s_pipeline.atlas.layout import cut_slices
-from f2s_pipeline.atlas.packaged import Atlas, load_aal90
+from f2s_pipeline.atlas.packaged import Atlas
 from f2s_pipeline.bold import denoise
 from f2s_pipeline.bold.image_confounds import estimate_confounds
 from f2s_pipeline.bold.modulator import Signals, extract_signals
@@ -17,13 +17,20 @@ from f2s_pipeline.bold.strategies import DEFAULT_STRATEGY, STRATEGIES
 from f2s_pipeline.connectivity import correlate
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io import records, results
-from f2s_pipeline.io.confounds import ConfoundsFile
+from f2s_pipeline.io.confounds import ConfoundsFile, read_design
 from f2s_pipeline.io.images import BoldImage, Series, Volume, read_volume
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
-from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
+from f2s_workflows.interfaces.base import (
+    AtlasInputs,
+    Inputs,
+    Outputs,
+    given,
+    read_atlas,
+    sidecar_of,
+)
 
 
-class _ExtractInputs(Inputs):
+class _ExtractInputs(AtlasInputs):
     bold = File(exists=True, mandatory=True, desc="preprocessed BOLD in an adult MNI152 space")
     mask = File(exists=True, desc="brain mask; without one, the voxels that are ever non-zero")
     repetition_time = traits.Float(desc="in seconds; CompCor needs it")
@@ -36,13 +43,13 @@ class _ExtractOutputs(Outputs):
 
 
 class ExtractSeries(SimpleInterface):
-    """The paper's non-parametric modulator: AAL90 region means, streamed from the image."""
+    """The paper's non-parametric modulator: region means, streamed from the image."""
 
     input_spec: type[Inputs] = _ExtractInputs
     output_spec = _ExtractOutputs
 
     def _run_interface(self, runtime: Any) -> Any:
-        bold, atlas = Path(self.inputs.bold), load_aal90()
+        bold, atlas = Path(self.inputs.bold), read_atlas(self.inputs)
         image, signals, masked = self._extract(atlas)
         confounds = estimate_confounds(signals, given(self.inputs.repetition_time))
 
@@ -133,21 +140,16 @@ class Denoise(SimpleInterface):
         return traces
 
     def _design(self, volumes: int) -> tuple[denoise.Design, str]:
-        inputs, strategy = self.inputs, STRATEGIES[self.inputs.strategy]
-        if strategy is None:
-            return denoise.Design({}, np.ones(volumes, bool)), "none"
-        if not given(inputs.repetition_time):
-            raise InputError("denoising needs its RepetitionTime, which no JSON sidecar gives")
-        from_image = not given(inputs.confounds)
-        if from_image and not given(inputs.image_confounds):
-            raise InputError(f"{inputs.strategy} denoising needs confounds or image_confounds")
-        confounds = ConfoundsFile(Path(inputs.confounds or inputs.image_confounds), volumes)
-        design = denoise.choose_design(
-            confounds,
-            strategy,
-            inputs.repetition_time,
-            components=confounds.anatomical_components() if strategy.compcor else (),
-            from_image=from_image,
+        inputs, table = self.inputs, given(self.inputs.confounds)
+        estimated = None if table else given(inputs.image_confounds)
+        design = read_design(
+            inputs.strategy,
+            volumes,
+            given(inputs.repetition_time),
+            table and Path(table),
+            estimated and ConfoundsFile(Path(estimated), volumes),
         )
+        if not design.regressors:
+            return design, "none"
         no_file = "the image, as the run has no confounds file; motion was not regressed out"
-        return design, no_file if from_image else "the run's confounds file"
+        return design, "the run's confounds file" if table else no_file

@@ -10,13 +10,20 @@ from nipype.interfaces.base import File, SimpleInterface, TraitedSpec, traits
 from f2s_pipeline import naming
 from f2s_pipeline.atlas import grids
 from f2s_pipeline.atlas.layout import cut_slices
-from f2s_pipeline.atlas.packaged import AAL90, SPACES, Atlas, load_aal90
+from f2s_pipeline.atlas.packaged import SPACES, Atlas
 from f2s_pipeline.dwi import methods
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.io import records, results
 from f2s_pipeline.io.files import write_json
 from f2s_pipeline.io.images import Volume, read_volume, write_volume
-from f2s_workflows.interfaces.base import Inputs, Outputs, given, sidecar_of
+from f2s_workflows.interfaces.base import (
+    AtlasInputs,
+    Inputs,
+    Outputs,
+    given,
+    read_atlas,
+    sidecar_of,
+)
 
 if TYPE_CHECKING:
     from f2s_pipeline.dwi.scan import DiffusionScan
@@ -95,9 +102,9 @@ class AverageB0(SimpleInterface):
         return runtime
 
 
-class _TractographyInputs(_ScanInputs):
+class _TractographyInputs(_ScanInputs, AtlasInputs):
     mask = File(exists=True, desc="brain mask; without one, it is made from the scan")
-    labels = File(exists=True, desc="AAL90, 1 to 90; a scan in an MNI152 space needs none")
+    labels = File(exists=True, desc="numbered from 1; a scan in an MNI152 space needs none")
     registration = File(exists=True, desc="from RegisterScan; tells what is out of view")
     source = File(desc="the scan that errors name; by default, dwi")
     prefix = traits.Str(desc="how the results' names start; by default, the source's entities")
@@ -127,7 +134,7 @@ class Tractography(SimpleInterface):
         from f2s_pipeline.dwi.tractography import measure_connectome, measure_coverage
         from f2s_pipeline.io.diffusion import write_tractogram
 
-        inputs, files, atlas = self.inputs, _files(self.inputs), load_aal90()
+        inputs, files, atlas = self.inputs, _files(self.inputs), read_atlas(self.inputs)
         source = Path(inputs.source or inputs.dwi)
         start = Path(runtime.cwd, naming.prefix(Path(inputs.prefix or source), atlas.name))
         tractogram = Path(f"{start}_{naming.TRACTOGRAM}") if inputs.save_tractogram else None
@@ -157,7 +164,7 @@ class Tractography(SimpleInterface):
             "GradientCoherence": round(coherence, 2),
             **inputs.metadata,
         }
-        images = self._write_images(start, mask, labels)
+        images = self._write_images(start, mask, labels, atlas)
         tables = results.write_connectome(start, connectome, coverage, atlas.regions, about)
         self._results.update(labels=images[-1], lengths=tables[-3], counts=tables[-1])
         if tractogram:
@@ -172,13 +179,13 @@ class Tractography(SimpleInterface):
         ]
         return runtime
 
-    def _write_images(self, start: Path, mask: Volume, labels: Volume) -> list[Path]:
+    def _write_images(self, start: Path, mask: Volume, labels: Volume, atlas: Atlas) -> list[Path]:
         of_mask = {"Description": "Where streamlines may run.", "Type": "Brain"}
         of_labels = {"Description": "The regions on the scan's own grid."}
         of_labels |= sidecar_of(Path(self.inputs.labels)) if self.inputs.labels else {}
         images = {
             naming.brain_mask(start): (mask, of_mask | results.SOFTWARE),
-            naming.labels(start, AAL90): (labels, of_labels | results.SOFTWARE),
+            naming.labels(start, atlas.name): (labels, of_labels | results.SOFTWARE),
         }
         return [
             path for name in images for path in write_volume(start.parent / name, *images[name])
@@ -200,7 +207,8 @@ class Tractography(SimpleInterface):
                 raise InputError(f"must hold the labels 0 to {count} only", self.inputs.labels)
         elif naming.entities(source).get("space") not in SPACES:
             raise InputError("is not named as being in an adult MNI152 space, so it needs labels")
-        return Volume(grids.resample(labels, scan.shape, scan.affine).astype(np.uint8), scan.affine)
+        placed = grids.resample(labels, scan.shape, scan.affine)
+        return Volume(placed.astype(atlas.labels.data.dtype), scan.affine)
 
     def _share_in_view(self, scan: "DiffusionScan", atlas: Atlas) -> np.ndarray:
         """Labels that come without their registration are taken to be whole."""

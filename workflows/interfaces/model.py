@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Any
 from nipype.interfaces.base import File, SimpleInterface, traits
 
 from f2s_pipeline.model.card import STARTER
-from f2s_workflows.interfaces.base import Inputs, Outputs
+from f2s_workflows.interfaces.base import Inputs, Outputs, given
 
 if TYPE_CHECKING:
     from f2s_pipeline.model.predictor import Predictor
+
+MODEL_GB = 0.7  # of a process that has loaded torch and a model
 
 
 class _PredictInputs(Inputs):
     functional = File(exists=True, mandatory=True, desc="a time series or a correlation matrix")
     model = File(str(STARTER), exists=True, usedefault=True)
     model_checksum = traits.Str(desc="Nipype's cache notices only a file's size and time")
+    atlas_name = traits.Str(desc="for the results' names; by default the model's")
     samples = traits.Range(low=0, value=1, usedefault=True, desc="whole connectomes to draw")
     seed = traits.Int(0, usedefault=True)
     device = traits.Enum(
@@ -46,6 +49,7 @@ class PredictConnectome(SimpleInterface):
             samples=inputs.samples,
             seed=inputs.seed,
             snapshot=True,
+            atlas=given(inputs.atlas_name),
         )
         *samples, uncertainty, lower, upper, predicted = files[1::2]
         self._results.update(

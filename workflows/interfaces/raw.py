@@ -14,7 +14,7 @@ from f2s_pipeline.io import results
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.images import BoldImage, Series, Volume, write_volume
 from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
-from f2s_workflows.interfaces.base import Inputs, Outputs, given, one_thread
+from f2s_workflows.interfaces.base import AtlasInputs, Inputs, Outputs, given, one_thread
 from f2s_workflows.interfaces.bold import ExtractSeries
 
 
@@ -53,14 +53,14 @@ class Realign(SimpleInterface):
         return runtime
 
 
-class _ExtractInputs(_RawInputs):
+class _ExtractInputs(_RawInputs, AtlasInputs):
     realignment = File(exists=True, mandatory=True, desc="from Realign")
     registration = File(exists=True, mandatory=True, desc="from RegisterScan")
     repetition_time = traits.Float(desc="in seconds; CompCor needs it")
 
 
 class ExtractRawSeries(ExtractSeries):
-    """AAL90 region means of a raw run, whose volumes are realigned as they stream past."""
+    """Region means of a raw run, whose volumes are realigned as they stream past."""
 
     input_spec = _ExtractInputs
 

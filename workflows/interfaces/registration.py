@@ -6,11 +6,17 @@ from typing import Any
 from nipype.interfaces.base import File, SimpleInterface, TraitedSpec
 
 from f2s_pipeline import limits, naming
-from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.errors import blame
 from f2s_pipeline.io import results
 from f2s_pipeline.io.images import Volume, read_volume, write_volume
-from f2s_workflows.interfaces.base import Inputs, Outputs, given, one_thread
+from f2s_workflows.interfaces.base import (
+    AtlasInputs,
+    Inputs,
+    Outputs,
+    given,
+    one_thread,
+    read_atlas,
+)
 
 
 class _T1wInputs(Inputs):
@@ -35,14 +41,14 @@ class RegisterT1w(SimpleInterface):
         return runtime
 
 
-class _ScanInputs(Inputs):
+class _ScanInputs(AtlasInputs):
     reference = File(exists=True, mandatory=True, desc="one EPI or b0 volume, on the scan's grid")
     source = File(mandatory=True, desc="the scan, which names the labels and any error")
     t1w_registration = File(exists=True, desc="from RegisterT1w; without it, the direct route")
 
 
 class _ScanOutputs(Outputs):
-    labels = File(exists=True, desc="AAL90 on the reference's grid")
+    labels = File(exists=True, desc="the atlas on the reference's grid")
     registration = File(exists=True, desc="for ExtractSeries, or Registration.load")
 
 
@@ -55,7 +61,7 @@ class RegisterScan(SimpleInterface):
         from f2s_pipeline.registration import routes, template
 
         source, t1w = Path(self.inputs.source), given(self.inputs.t1w_registration)
-        reference, atlas = read_volume(Path(self.inputs.reference)), load_aal90()
+        reference, atlas = read_volume(Path(self.inputs.reference)), read_atlas(self.inputs)
         with one_thread(), blame(source):
             found = routes.register_scan(reference, t1w and routes.Registration.load(Path(t1w)))
             labels = found.warp.pull(atlas.labels, reference.data.shape, reference.affine)

@@ -6,9 +6,9 @@ from typing import Any
 from nipype.interfaces.base import Directory, File, SimpleInterface, traits
 
 from f2s_pipeline import naming
-from f2s_pipeline.atlas.packaged import AAL90
-from f2s_pipeline.io.dataset import retire
-from f2s_pipeline.io.files import copy_atomically, read_json, write_json
+from f2s_pipeline.io.dataset import lock, retire
+from f2s_pipeline.io.files import encode_json, read_json, remove_drafts, write_together
+from f2s_pipeline.io.outputs import diffusion_sources
 from f2s_workflows.interfaces.base import Inputs, Outputs, sidecar_of
 
 
@@ -25,32 +25,51 @@ class _FileInputs(_Destination):
 class FileSink(SimpleInterface):
     """Put files beside a scan's other results. Those that are already right are left untouched."""
 
-    input_spec, output_spec = _FileInputs, Outputs
+    input_spec: type[Inputs] = _FileInputs
+    output_spec = Outputs
     _always_run = True  # the cache cannot know what became of the output folder
 
     def _run_interface(self, runtime: Any) -> Any:
-        self._results["files"] = _deliver(self.inputs.files, self.inputs)
+        source, output_dir = Path(self.inputs.source), Path(self.inputs.output_dir)
+        folder, files = output_dir / naming.folder(source), {}
+        metadata = {"Sources": [source.name]} | self.inputs.metadata
+        for file in map(Path, self._files()):
+            path = (
+                output_dir / naming.record(file.name)
+                if file.suffix == ".npz"
+                else folder / file.name
+            )
+            files[path] = (
+                encode_json(read_json(file) | metadata) if file.suffix == ".json" else file
+            )
+        with lock(output_dir, source.name):
+            remove_drafts(folder)
+            self._replace(files, folder)
+        self._results["files"] = list(files)
         return runtime
+
+    def _files(self) -> list[str]:
+        return self.inputs.files
+
+    def _replace(self, files: dict[Path, Any], folder: Path) -> None:
+        write_together(files)
 
 
 class ConnectomeSink(FileSink):
     """Make the files from Tractography the only results of the images that they came from."""
 
-    def _run_interface(self, runtime: Any) -> Any:
-        written = self._results["files"] = _deliver(self.inputs.files, self.inputs)
-        folder, ours = _folder(self.inputs), _diffusion_sources(written[-1])
+    def _replace(self, files: dict[Path, Any], folder: Path) -> None:
+        *_, counts = files
+        atlas, sources = str(naming.atlas(counts)), [Path(self.inputs.source).name]
+        ours = diffusion_sources({"Sources": sources} | self.inputs.metadata)
         # A session's results change their name when it gains or loses a run.
-        for counts in list(folder.glob(f"sub-*_{naming.EMPIRICAL}")):
-            if ours & _diffusion_sources(counts):
-                results = naming.existing_tractography(folder, counts, AAL90)
+        for earlier in list(folder.glob(f"sub-*_atlas-{atlas}_{naming.EMPIRICAL}")):
+            if ours & diffusion_sources(sidecar_of(earlier)):
+                results = naming.existing_tractography(folder, earlier, atlas)
                 retire(
-                    [path for path in results if path not in written], Path(self.inputs.output_dir)
+                    [path for path in results if path not in files], Path(self.inputs.output_dir)
                 )
-        return runtime
-
-
-def _diffusion_sources(counts: Path) -> set[str]:
-    return {source for source in sidecar_of(counts).get("Sources", []) if "_dwi.nii" in source}
+        write_together(files)
 
 
 class _RunInputs(_Destination):
@@ -59,36 +78,19 @@ class _RunInputs(_Destination):
     prediction_files = traits.List(File(exists=True), usedefault=True)
 
 
-class DerivativesSink(SimpleInterface):
+class DerivativesSink(FileSink):
     """Make these files a run's results. Those that are already right are left untouched."""
 
-    input_spec, output_spec = _RunInputs, Outputs
-    _always_run = True
+    input_spec = _RunInputs
 
-    def _run_interface(self, runtime: Any) -> Any:
+    def _files(self) -> list[str]:
         inputs = self.inputs
-        files = [*inputs.coverage_files, *inputs.series_files, *inputs.prediction_files]
-        written, start = _deliver(files, inputs), naming.prefix(Path(inputs.source), AAL90)
-        for surplus in set(naming.existing(_folder(inputs), start)) - set(written):
-            surplus.unlink()
-        self._results["files"] = written
-        return runtime
+        return [*inputs.coverage_files, *inputs.series_files, *inputs.prediction_files]
 
-
-def _folder(destination: _Destination) -> Path:
-    return Path(destination.output_dir) / naming.folder(Path(destination.source))
-
-
-def _deliver(files: list[str], destination: _Destination) -> list[Path]:
-    folder, output_dir = _folder(destination), Path(destination.output_dir)
-    metadata = {"Sources": [Path(destination.source).name]} | destination.metadata
-
-    def deliver(file: Path) -> Path:
-        if file.suffix == ".json":
-            return write_json(folder / file.name, read_json(file) | metadata)
-        is_record = file.suffix == ".npz"
-        return copy_atomically(
-            file, output_dir / naming.record(file.name) if is_record else folder / file.name
-        )
-
-    return [deliver(Path(file)) for file in files]
+    def _replace(self, files: dict[Path, Any], folder: Path) -> None:
+        *_, last = files
+        start = naming.prefix(Path(self.inputs.source), naming.atlas(last))
+        surplus = [path for path in naming.existing(folder, start) if path not in files]
+        if not self.inputs.prediction_files:  # an earlier prediction is not replaced, so it is kept
+            retire(surplus, Path(self.inputs.output_dir))
+        write_together(files, filter(Path.exists, surplus))

@@ -138,6 +138,6 @@ def _show(axes: Axes, panel: Panel, regions: Sequence[str]) -> tuple[AxesImage, 
         matrix = np.where(matrix == 0, 1e-12, np.maximum(matrix, 1.001e-6))
     palette = mpl.colormaps[colours].with_extremes(bad=_NOT_MEASURED)
     if panel.scale == "shares":
-        palette.set_under("white")
+        palette = palette.with_extremes(under="white")
     axes.set_frame_on(False)
     return axes.imshow(matrix, cmap=palette, norm=norm), units

@@ -1,0 +1,73 @@
+"""The text of the job scripts. Whatever a user typed is quoted for the shell that reads it."""
+
+import csv
+import io
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+SUBMIT, GROUP, SUBMITTED, LOGS = "submit.sh", "group.sbatch", "submitted.txt", "logs"
+_GPUS = "CUDA_VISIBLE_DEVICES"
+Options = Mapping[str, object]  # of sbatch; those that are None are left out
+
+
+def array_script(labels: Sequence[str], command: Sequence[str], options: Options) -> str:
+    return _batch_script(
+        {**options, "output": f"{LOGS}/%A_%a.log"},
+        f"labels=({shlex.join(labels)})",
+        'label="${labels[$SLURM_ARRAY_TASK_ID]}"',
+        'log="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID.log"',
+        f'ln -sf "$log" "{LOGS}/sub-$label.log" || true',
+        # An image's clean environment would not know which GPU is this job's.
+        *[f'export APPTAINERENV_{_GPUS}="${{{_GPUS}:-0}}"'] * ("--nv" in command),
+        f'exec {shlex.join(command)} --participant-label "$label"',
+    )
+
+
+def group_script(command: Sequence[str], options: Options) -> str:
+    return _batch_script({**options, "output": f"{LOGS}/group.log"}, f"exec {shlex.join(command)}")
+
+
+def submit_script(
+    arrays: Sequence[str], earlier: Sequence[str], extra: Sequence[str], tag: str, in_turn: bool
+) -> str:
+    """The group job waits for the `earlier` jobs too. Arrays go `in_turn` to share one throttle."""
+    lines = [
+        "#!/bin/bash",
+        "set -euo pipefail",
+        'cd "$(dirname "$0")"',
+        f"after={shlex.quote(''.join(f':{job}' for job in earlier))}",
+        "",
+        "submit() {",
+        f'    job=$(sbatch --parsable {shlex.join([*extra, f"--comment={tag}"])} "${{@:2}}" "$1")',
+        '    job="${job%%;*}"  # a cluster\'s name may follow the number',
+        f'    echo "$job $1" | tee -a {SUBMITTED}',
+        '    after="$after:$job"',
+        "}",
+        "",
+    ]
+    dependency = '${after:+"--dependency=afterany$after"}'
+    lines += [f"submit {name} {dependency * in_turn}".rstrip() for name in arrays]
+    return "\n".join([*lines, f"submit {GROUP} {dependency}", ""])
+
+
+def in_image(image: Path, read: Sequence[Path], written: Sequence[Path], gpu: bool) -> list[str]:
+    """The words that start f2s under Apptainer, with these paths where they are on the host."""
+    words = ["apptainer", "exec", "--cleanenv", "--no-eval", "--no-home", *["--nv"] * gpu]
+    for path in sorted({*read, *written}):  # a folder before what it holds
+        fields = [
+            "type=bind",
+            f"source={path}",
+            f"destination={path}",
+            *["ro"] * (path not in written),
+        ]
+        csv.writer(mount := io.StringIO(), lineterminator="").writerow(fields)
+        words += ["--mount", mount.getvalue()]
+    return [*words, str(image), "f2s"]
+
+
+def _batch_script(options: Options, *body: str) -> str:
+    directives = [
+        f"#SBATCH --{name}={value}" for name, value in options.items() if value is not None
+    ]
+    return "\n".join(["#!/bin/bash", *directives, "set -euo pipefail", *body, ""])

@@ -1,0 +1,50 @@
+"""Each call's scripts and logs, in a numbered folder of the output."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+from f2s_bids_app.slurm import scripts
+from f2s_pipeline import naming
+from f2s_pipeline.io.files import read_json, write_atomically, write_json
+from f2s_workflows import scheduler
+from f2s_workflows.settings import short_hash
+
+_TASKS = "tasks.json"
+_USUAL_ARRAY_SIZE = 1001  # SLURM's default
+
+
+def tag(output_dir: Path) -> str:
+    """The comment of every job that writes to this folder."""
+    return f"f2s-{short_hash(str(output_dir.resolve()))}"
+
+
+def largest_array() -> int:
+    config = scheduler.call("scontrol", "show", "config") if scheduler.is_here() else ""
+    limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", config)
+    return min(map(int, limits), default=_USUAL_ARRAY_SIZE)
+
+
+def write(output_dir: Path, files: Mapping[str, str], tasks: Mapping[str, Sequence[str]]) -> Path:
+    """Return the script that submits them. `tasks` has each array's receipts, by its script."""
+    folders = (output_dir / naming.SLURM / f"{number:03}" for number in count(1))
+    folder = next(folder for folder in folders if not folder.exists())
+    (folder / scripts.LOGS).mkdir(parents=True)
+    write_json(folder / _TASKS, dict(tasks))
+    for name, text in files.items():
+        write_atomically(folder / name, text.encode(errors="surrogateescape"))
+    return folder / scripts.SUBMIT
+
+
+def unfinished(output_dir: Path) -> dict[str, str]:
+    """For each task that is queued or running, by its receipt, the number of its array."""
+    lists = sorted((output_dir / naming.SLURM).glob(f"*/{scripts.SUBMITTED}"))
+    queued = set(scheduler.queued(tag(output_dir))) if lists and scheduler.is_here() else set()
+    found: dict[str, str] = {}
+    for submitted in lists if queued else ():
+        tasks = read_json(submitted.with_name(_TASKS))
+        for job, script in map(str.split, submitted.read_text().splitlines()):
+            own = enumerate(tasks.get(script, ()))
+            found |= {receipt: job for index, receipt in own if f"{job}_{index}" in queued}
+    return found

@@ -1,0 +1,92 @@
+"""An atlas as a label image and a table of names."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from f2s_pipeline import limits, naming
+from f2s_pipeline.atlas.packaged import AAL90_IMAGE, AAL90_TABLE, Atlas, load_aal90
+from f2s_pipeline.errors import InputError, some
+from f2s_pipeline.io.images import Volume, read_volume
+from f2s_pipeline.io.tables import parse_numbers, read_records, to_number
+
+_NUMBERS = ("index", "id", "value", "number", "label")
+_NAMES = ("name", "label", "region", "label_name", "region_name", "roi_name")
+_SIDES = ("hemisphere", "hemi")
+
+
+@dataclass(frozen=True)
+class AtlasFiles:
+    """An image in an adult MNI152 space. Without a table, its regions are Label1, Label2, …"""
+
+    image: Path
+    table: Path | None = None
+
+    @property
+    def name(self) -> str:
+        """As a BIDS label: the image's atlas and description, or else all of its name."""
+        words = naming.stem(self.image).removesuffix("_dseg")
+        if atlas := naming.atlas(self.image):
+            words = atlas + naming.entities(self.image).get("desc", "")
+        return re.sub("[^A-Za-z0-9]", "", words) or "custom"
+
+    def read(self) -> Atlas:
+        """The regions are in the order of their labels, and are numbered afresh from 1."""
+        if self == AAL90_FILES:
+            return load_aal90()
+        volume, present = _read_labels(self.image)
+        names = _read_names(self.table) if self.table else dict.fromkeys(present, "")
+        if unlisted := [label for label in present if label not in names]:
+            cause = f"has no row for label {some(unlisted)} of {self.image.name}"
+            raise InputError(f"{cause}; its index column must hold the image's values", self.table)
+        if not limits.MIN_REGIONS <= len(names) <= limits.MAX_ATLAS_REGIONS:
+            allowed = f"an atlas may have {limits.MIN_REGIONS} to {limits.MAX_ATLAS_REGIONS:,}"
+            raise InputError(f"has {len(names):,} regions; {allowed}", self.table or self.image)
+        values = sorted(names)
+        labels = np.searchsorted([0, *values], volume.data).astype(np.min_scalar_type(len(values)))
+        # A name that reads as a number, or as a missing value, could not head a column.
+        regions = [names[v] if to_number(names[v]) is None else f"Label{v}" for v in values]
+        return Atlas(self.name, tuple(regions), Volume(labels, volume.affine))
+
+
+AAL90_FILES = AtlasFiles(AAL90_IMAGE, AAL90_TABLE)
+
+
+def _read_labels(path: Path) -> tuple[Volume, list[int]]:
+    """The image, and the labels in it."""
+    volume = read_volume(path)
+    data = np.nan_to_num(volume.data, posinf=-1)
+    values = np.unique(data)
+    if (odd := (values < 0) | (np.abs(values - values.round()) > 0.01)).any():
+        raise InputError(
+            f"holds {values[odd][0]:g}, and labels are whole numbers from 0; "
+            "was it resampled with interpolation?",
+            path,
+        )
+    present = sorted({int(value) for value in values.round()} - {0})
+    return Volume(data.round(), volume.affine), present
+
+
+def _read_names(path: Path) -> dict[int, str]:
+    table = read_records(path)
+    number = next((column for column in _NUMBERS if column in table), None)
+    name = next((column for column in _NAMES if column in table and column != number), None)
+    if not (number and name):
+        raise InputError(f"needs the columns index and name; it has {some(table.columns)}", path)
+    table = table.assign(index=parse_numbers(table[[number]], path)[:, 0], name=table[name])
+    table = table[table["index"] != 0]  # the background
+    side = next((column for column in _SIDES if column in table), None)
+    if side and table["name"].duplicated().any():
+        table = table.assign(name=table["name"] + "_" + table[side])
+    faults = {
+        "its index is not a whole number": (table["index"] % 1 != 0) | (table["index"] < 0),
+        "its index is repeated": table["index"].duplicated(),
+        "its name is repeated": table["name"].str.casefold().duplicated() & (table["name"] != ""),
+        "a spreadsheet would run its name as a formula": table["name"].str.match("[=@+-]"),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"line {rows.idxmax()}: {fault}", path)
+    return dict(zip(map(int, table["index"]), table["name"], strict=True))
