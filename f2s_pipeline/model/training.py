@@ -3,8 +3,9 @@
 import hashlib
 import logging
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,6 +43,7 @@ class Options:
     device: str = "auto"
     init: Path | None = None  # a model to adapt
     progress: bool = False
+    changes: dict[str, Any] = field(default_factory=dict)  # to the preset's fields
 
     @property
     def regions(self) -> list[str] | None:
@@ -75,7 +77,10 @@ class _Training:
         self.start = _starting_model(cohort, options)
         self.origin = checksum(options.init) if options.init else None
         self.name = self.start.card.preset if self.start else options.preset or "default"
-        self.preset = PRESETS[self.name]
+        self.preset = replace(PRESETS[self.name], **options.changes)
+        if self.start:  # its weights fix the network's shape
+            settings = self.start.card.settings
+            self.preset = replace(self.preset, width=settings["width"], heads=settings["heads"])
         if options.epochs is not None:
             self.preset = replace(self.preset, epochs=options.epochs)
         self.recipe = _usual_recipe(cohort)
