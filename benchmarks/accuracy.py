@@ -20,8 +20,9 @@ from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_edges, to_matrix
 from f2s_pipeline.evaluation.scores import score_people, summarise
 from f2s_pipeline.io.tables import read_numbers
-from f2s_pipeline.model.calibration import TAIL, share_below
+from f2s_pipeline.model.calibration import tail_shares
 from f2s_pipeline.model.card import read_card
+from f2s_pipeline.model.marginals import fit_marginals
 
 SAMPLES = 2
 
@@ -74,14 +75,10 @@ def tails(
     outputs: dict[str, np.ndarray], measured: np.ndarray, training: np.ndarray
 ) -> dict[str, pd.Series]:
     """The share outside each bound, by quartile of edge strength, weakest first."""
-    values, absent = torch.as_tensor(measured), torch.as_tensor((training == 0).mean(axis=0))
-    below = share_below(values, torch.as_tensor(outputs[naming.LOWER]), absent, TAIL)
-    above = 1 - share_below(values, torch.as_tensor(outputs[naming.UPPER]), absent, 1 - TAIL)
-    quartiles = np.array_split(training.mean(axis=0).argsort(), 4)
-    return {
-        name: pd.Series([float(outside[:, edges].mean()) for edges in quartiles])
-        for name, outside in (("below", below), ("above", above))
-    }
+    rows = map(torch.as_tensor, (measured, outputs[naming.LOWER], outputs[naming.UPPER]))
+    marginals = fit_marginals(torch.as_tensor(training, dtype=torch.float32))
+    below, above = tail_shares(*rows, marginals).mean(1)[:, 1:].tolist()
+    return {"below": pd.Series(below), "above": pd.Series(above)}
 
 
 def likeness(
