@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from f2s_pipeline.connectivity import to_matrix
+from f2s_pipeline.cohort import Cohort, Person
+from f2s_pipeline.connectivity import Scan, shares, to_matrix
 
 
 def load(name: str) -> dict[str, np.ndarray]:
@@ -20,3 +21,16 @@ def load(name: str) -> dict[str, np.ndarray]:
         data["sc"], data["functional"] = data["sc"][rows], data["timeseries"][rows].swapaxes(1, 2)
         data["fold"] = np.arange(rows.sum()) % 4
     return data
+
+
+def split(name: str, fold: int) -> tuple[Cohort, Cohort]:
+    """The people to train on, and those of the test fold."""
+    data = load(name)
+    as_scan = Scan.from_series if "timeseries" in data else Scan
+    rows = zip(data["functional"].astype(float), shares(data["sc"].astype(float)), strict=True)
+    people = [
+        Person(f"{index:03}", (as_scan(functional),), edges, family=f"{index:03}")
+        for index, (functional, edges) in enumerate(rows)
+    ]
+    cohort, test = Cohort(tuple(people), tuple(map(str, data["labels"]))), data["fold"] == fold
+    return cohort.select(np.flatnonzero(~test)), cohort.select(np.flatnonzero(test))
