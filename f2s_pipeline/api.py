@@ -22,17 +22,18 @@ from f2s_pipeline.io.atlases import AtlasFiles
 from f2s_pipeline.io.confounds import read_design
 from f2s_pipeline.io.connectomes import as_scan, read_functional
 from f2s_pipeline.io.files import read_json
-from f2s_pipeline.io.images import BoldImage, read_volume
+from f2s_pipeline.io.images import BoldImage, Source, read_volume
+from f2s_pipeline.io.results import predicted_matrix
 from f2s_pipeline.model.card import STARTER
+from f2s_pipeline.model.opened import open_predictor
 
 log = logging.getLogger("f2s")
-Image = str | Path | Nifti1Image
 
 
 def extract_series(
-    bold: Image,
+    bold: Source,
     *,
-    mask: Image | None = None,
+    mask: Source | None = None,
     confounds: str | Path | None = None,
     repetition_time: float | None = None,
     denoise: str = strategies.DEFAULT_STRATEGY,
@@ -52,9 +53,12 @@ def extract_series(
     if repetition_time is None and (sidecar := naming.sidecar(image.path)).is_file():
         repetition_time = read_json(sidecar).get("RepetitionTime")
     signals = extract_signals(image, parcellation, None if mask is None else read_volume(mask))
-    table, estimated = confounds and Path(confounds), estimate_confounds(signals, repetition_time)
+    table, estimated = (
+        Path(confounds) if confounds else None,
+        estimate_confounds(signals, repetition_time),
+    )
     with blame(image.path):
-        design = read_design(denoise, image.length, repetition_time, table or None, estimated)
+        design = read_design(denoise, image.length, repetition_time, table, estimated)
         series = clean(signals.regions, design, repetition_time)
     if from_image := bool(design.regressors) and not confounds:
         log.warning("%s: with no confounds, head motion is not regressed out", image.path)
@@ -72,14 +76,14 @@ def predict_connectome(
     `data` is a BOLD image, which takes the options of `extract_series`; or region series or their
     correlations, as an array, a DataFrame or a file. The result's `attrs` say what it is good for.
     """
-    from f2s_pipeline.model.predictor import open_predictor
-
     loaded = open_predictor(Path(model), device).model
     card, is_path = loaded.card, isinstance(data, str | Path)
     if isinstance(data, Nifti1Image) or (is_path and ".nii" in Path(data).suffixes):
         with blame(model):
             _read(extraction.get("atlas", naming.AAL90)).require_regions(card.regions)
-        data = extract_series(data, **{"denoise": strategies.strategy_of(card.denoise)} | extraction)
+        data = extract_series(
+            data, **{"denoise": strategies.strategy_of(card.denoise)} | extraction
+        )
     elif extraction:
         raise InputError(f"{', '.join(extraction)}: only an image takes that")
     prediction = loaded.predict(_scan(data, card.regions), samples=0)
@@ -87,7 +91,7 @@ def predict_connectome(
         log.warning("%s", card.caveat)
     for warning in prediction.warnings:
         log.warning("%s", warning)
-    matrix = card.to_matrix(prediction.expected)
+    matrix = predicted_matrix(prediction.expected, card)
     frame = pd.DataFrame(matrix, pd.Index(card.regions, name="Node"), card.regions)
     frame.attrs = {"Interpretation": card.statements(), "Warnings": prediction.warnings}
     return frame

@@ -11,6 +11,8 @@ import pandas as pd
 from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.evaluation.scores import score_people, summarise
 
+AWKWARD = """José's "scans" $HOME `id` 100%j, a;b"""
+
 
 def one(folder, pattern):
     (path,) = [

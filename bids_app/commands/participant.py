@@ -16,7 +16,7 @@ from f2s_bids_app.parser.options import LOCAL
 from f2s_bids_app.person_pages import update_pages
 from f2s_bids_app.receipts import Receipt
 from f2s_bids_app.request import Request, read_request
-from f2s_workflows.interfaces.model import open_predictor
+from f2s_pipeline.model.opened import open_predictor
 from f2s_workflows.plugins.local import LocalPlugin
 from f2s_workflows.plugins.outcomes import Report
 
@@ -71,7 +71,7 @@ def _local_plugin(
 ) -> Callable[[Report], Any]:
     model, device, warm_up = request.settings.model, request.settings.device, None
     if model and predicts:
-        warm_up = partial(open_predictor, model, device, model.stat().st_mtime_ns)
+        warm_up = partial(open_predictor, model, device)
         if device == "cuda":
             from f2s_pipeline.model.tensors import choose_device
 

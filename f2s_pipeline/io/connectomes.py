@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from f2s_pipeline import limits, naming
+from f2s_pipeline.bold import strategies
 from f2s_pipeline.connectivity import Scan, to_edges
 from f2s_pipeline.errors import InputError, blame, some
 from f2s_pipeline.io.files import read_json
@@ -34,8 +35,8 @@ def read_functional(path: Path, regions: Sequence[str]) -> Scan:
     sidecar = naming.sidecar(path)
     metadata = read_json(sidecar) if sidecar.is_file() else {}
     recipe, spacing = metadata.get("DenoiseStrategy"), metadata.get("RepetitionTime")
-    if recipe and str(metadata.get("ConfoundsSource")).startswith("the image"):
-        recipe = f"{recipe} without motion terms"
+    from_image = str(metadata.get("ConfoundsSource")).startswith("the image")
+    recipe = recipe and strategies.recipe(recipe, from_image=from_image)
     volumes = metadata.get("NumberOfVolumes") if scan.series is None else len(scan.series)
     seconds = None
     if spacing is not None and volumes is not None:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import nibabel as nib
 import numpy as np
@@ -17,6 +17,7 @@ from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import Metadata, require_file, write_atomically, write_json
 
+Source = str | Path | nib.Nifti1Image
 _DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 
 
@@ -37,10 +38,16 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"is damaged or is not a NIfTI image ({error})", path) from error
 
 
-def _open(path: Path, most_voxels: int = limits.MAX_VOXELS) -> nib.Nifti1Image:
-    require_file(path)
-    with _reading(path):
-        image = nib.load(path)
+def _name(source: Source) -> Path:
+    return Path(source if isinstance(source, str | Path) else source.get_filename() or "the image")
+
+
+def _open(source: Source, most_voxels: int = limits.MAX_VOXELS) -> nib.Nifti1Image:
+    path, image = _name(source), cast(Any, source)
+    if isinstance(source, str | Path):
+        require_file(path)
+        with _reading(path):
+            image = nib.load(path)
     if not isinstance(image, nib.Nifti1Image):
         raise InputError("is not a NIfTI volume", path)
     if not (image.header["sform_code"] or image.header["qform_code"]):
@@ -55,8 +62,8 @@ def _open(path: Path, most_voxels: int = limits.MAX_VOXELS) -> nib.Nifti1Image:
     return image
 
 
-def read_volume(path: Path, most_voxels: int = limits.MAX_VOXELS) -> Volume:
-    image = _open(path, most_voxels)
+def read_volume(source: Source, most_voxels: int = limits.MAX_VOXELS) -> Volume:
+    path, image = _name(source), _open(source, most_voxels)
     if image.ndim < 3 or math.prod(image.shape[3:]) != 1:
         raise InputError(f"must be one 3D volume, but its shape is {image.shape}", path)
     with _reading(path):
@@ -85,10 +92,10 @@ class Series(Protocol):
 
 
 class BoldImage:
-    """A 4D image that is never in memory whole."""
+    """A 4D image. A file is never in memory whole."""
 
-    def __init__(self, path: Path) -> None:
-        image = _open(path)
+    def __init__(self, source: Source) -> None:
+        path, image = _name(source), _open(source)
         if image.ndim != 4 or min(image.shape) < 2:
             raise InputError(f"must be a 4D series, but its shape is {image.shape}", path)
         if (length := image.shape[3]) > limits.MAX_VOLUMES:
@@ -104,6 +111,10 @@ class BoldImage:
     def stream(self, voxels: np.ndarray) -> Iterator[np.ndarray]:
         """Each volume's values at `voxels`, which are flat indices in Fortran order."""
         storage = self._storage
+        if getattr(storage, "file_like", None) != str(self.path):  # it was made in memory
+            for values in np.moveaxis(np.asarray(storage), -1, 0):
+                yield values.ravel("F").take(voxels).astype(np.float64)
+            return
         volume = np.empty(math.prod(self.shape), storage.dtype)
         opener: Any = igzip.open if self.path.suffix == ".gz" else open
         with _reading(self.path), opener(self.path, "rb") as file:

@@ -49,6 +49,12 @@ def write_fc(start: Path, fc: np.ndarray, regions: Sequence[str], about: Metadat
     return write_matrix(_path(start, naming.FC), fc, regions, description | about)
 
 
+def predicted_matrix(edges: np.ndarray, card: "ModelCard") -> np.ndarray:
+    """NaN for the regions that the model has never seen measured."""
+    unknown = np.isin(card.regions, card.unmeasured)
+    return np.where(unknown | unknown[:, None], np.nan, to_matrix(edges))
+
+
 def write_prediction(
     start: Path, prediction: "Prediction", card: "ModelCard", about: Metadata
 ) -> list[Path]:
@@ -65,7 +71,6 @@ def write_prediction(
             "The expected connectome. Its upper triangle sums to 1.",
         ),
     }
-    unknown = np.isin(card.regions, card.unmeasured)
     shared = {
         "Interpretation": [
             "Predicted from fMRI; no white matter was measured.",
@@ -91,7 +96,7 @@ def write_prediction(
         for ending, (edges, description) in matrices.items()
         for path in write_matrix(
             _path(start, ending),
-            np.where(unknown | unknown[:, None], np.nan, to_matrix(edges)),
+            predicted_matrix(edges, card),
             card.regions,
             {"Description": description} | shared,
         )

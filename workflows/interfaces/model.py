@@ -1,16 +1,13 @@
 """The model as a node."""
 
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nipype.interfaces.base import File, SimpleInterface, traits
 
 from f2s_pipeline.model.card import STARTER
+from f2s_pipeline.model.opened import open_predictor
 from f2s_workflows.interfaces.base import Inputs, Outputs, given
-
-if TYPE_CHECKING:
-    from f2s_pipeline.model.predictor import Predictor
 
 MODEL_GB = 0.7  # of a process that has loaded torch and a model
 
@@ -42,7 +39,7 @@ class PredictConnectome(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         inputs, model = self.inputs, Path(self.inputs.model)
-        predictor = open_predictor(model, inputs.device, model.stat().st_mtime_ns)
+        predictor = open_predictor(model, inputs.device)
         snapshot, *files = predictor.predict_file(
             Path(inputs.functional),
             Path(runtime.cwd),
@@ -61,11 +58,3 @@ class PredictConnectome(SimpleInterface):
             files=[snapshot, *files],
         )
         return runtime
-
-
-@lru_cache(maxsize=1)
-def open_predictor(model: Path, device: str, modified: int) -> "Predictor":
-    """A process loads its model once for all its runs, and again if the file was `modified`."""
-    from f2s_pipeline.model.predictor import Predictor
-
-    return Predictor(model, device)
