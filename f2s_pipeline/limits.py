@@ -6,6 +6,7 @@ MAX_VOLUMES = 50_000
 MAX_REGIONS = 500
 MAX_ATLAS_REGIONS = 2000  # for series, FC and tractography
 MAX_TABLE_BYTES = 256 * 2**20
+MAX_TABLE_CELLS = 2**25  # 30,000 volumes of 1,100 regions
 
 MIN_REGIONS = 5
 MIN_COVERAGE = 0.5  # of a region's voxels, and of an atlas's regions

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -11,7 +12,7 @@ from nilearn.interfaces.fmriprep import load_confounds_strategy
 from nilearn.maskers import NiftiLabelsMasker
 
 from f2s_pipeline.atlas.packaged import DATA
-from f2s_pipeline.bold.denoise import Design, choose_design, clean
+from f2s_pipeline.bold.denoise import MOTION, TISSUES, Design, choose_design, clean
 from f2s_pipeline.bold.strategies import STRATEGIES
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.confounds import ConfoundsFile
@@ -21,9 +22,7 @@ DENOISING = [name for name in STRATEGIES if name != "none"]
 
 def edit_confounds(dataset, edit):
     path = one(dataset, "sub-01*confounds*.tsv")
-    table = pd.read_csv(path, sep="\t")
-    edit(table)
-    table.to_csv(path, sep="\t", index=False, na_rep="n/a")
+    edit(pd.read_csv(path, sep="\t")).to_csv(path, sep="\t", index=False, na_rep="n/a")
     return path
 
 
@@ -37,6 +36,7 @@ def test_the_command_agrees_with_nilearn(name, dataset, tmp_path, f2s):
     def add_trouble(table):
         table["non_steady_state_outlier00"] = (table.index == 0) * 1
         table.loc[[30, 33, 49, 77], "framewise_displacement"] = 2.0
+        return table
 
     edit_confounds(dataset, add_trouble)
     out, bold = tmp_path / "out", one(dataset, "sub-01*bold.nii.gz")
@@ -96,6 +96,23 @@ def test_too_little_left_is_refused(kept, regressors, cause):
         clean(random.normal(size=(100, 3)), design, 2.0)
 
 
+def test_a_first_row_without_values_drops_no_regressor(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(80, 8)), columns=[*MOTION, *TISSUES])
+    change = table["rot_x"].diff().fillna(0).to_numpy()[:, None]
+
+    def cleaned(first):
+        table.loc[0, "rot_x"] = first
+        table.to_csv(tmp_path / "confounds.csv", index=False)
+        confounds = ConfoundsFile(tmp_path / "confounds.csv", 80)
+        design = choose_design(confounds, STRATEGIES["simple"], 2.0)
+        return clean(change, replace(design, keep=np.arange(80) > 1), 2.0)
+
+    assert cleaned(np.nan).std() < 1e-9
+    with pytest.raises(InputError, match="column rot_x has no value on line 2"):
+        cleaned(np.inf)
+
+
 def test_missing_drifts_and_expansions_are_derived(dataset):
     def design():
         table = ConfoundsFile(one(dataset, "sub-01*confounds*.tsv"), 80)
@@ -103,8 +120,7 @@ def test_missing_drifts_and_expansions_are_derived(dataset):
 
     full = design()
     edit_confounds(
-        dataset,
-        lambda t: t.drop(columns=t.filter(regex="cosine|power|deriv").columns, inplace=True),
+        dataset, lambda table: table.drop(columns=table.filter(regex="cosine|power|deriv").columns)
     )
     derived = design()
     assert derived.keys() == full.keys()
@@ -116,11 +132,11 @@ def test_missing_drifts_and_expansions_are_derived(dataset):
     ("edit", "cause"),
     [
         (
-            lambda table: table.__setitem__("csf", table["csf"].where(table.index != 9)),
+            lambda table: table.assign(csf=table["csf"].where(table.index != 9)),
             "column csf has no value on line 11",
         ),
-        (lambda table: table.pop("rot_y"), "no column rot_y"),
-        (lambda table: table.drop(index=5, inplace=True), "79 rows, but the run has 80"),
+        (lambda table: table.drop(columns="rot_y"), "no column rot_y"),
+        (lambda table: table.drop(index=5), "79 rows, but the run has 80"),
     ],
 )
 def test_a_bad_confounds_file_is_named(edit, cause, dataset, tmp_path, f2s):

@@ -1,4 +1,6 @@
 import json
+import logging
+import os
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,9 @@ from scipy.io import savemat
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.connectivity import correlate, shares, to_edges, to_matrix
 from f2s_pipeline.errors import InputError
+from f2s_pipeline.io import records
 from f2s_pipeline.io.connectomes import read_structural
+from f2s_pipeline.io.pairing import list_pairs
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import read_card
 from f2s_workflows.interfaces import TrainModel
@@ -179,3 +183,81 @@ def test_families_are_found_in_the_raw_dataset(cohort, tmp_path):
         (folder / "participants.tsv").write_text("participant_id\tage\nsub-0\t30\n")
     (folder / "participants.tsv").write_text("participant_id\tFamily\nsub-0\tA\nsub-2\tA\n")
     assert [person.family for person in read_pairs(out).people] == ["family a", "sub-1", "family a"]
+
+
+@pytest.fixture
+def folder(cohort, tmp_path):
+    for index in range(4):
+        write_series(tmp_path, f"sub-0{index}_task-rest_{SERIES}", cohort, index)
+        write_counts(tmp_path, f"sub-0{index}_{COUNTS}", cohort, index)
+    return tmp_path
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    said = []
+    monkeypatch.setattr(logging.getLogger("f2s"), "warning", lambda text, *a: said.append(text % a))
+    return said
+
+
+def test_a_folders_unusable_files_are_left_out_by_name(folder, cohort, warnings):
+    short = place(folder, "func", f"sub-01_task-short_{SERIES}")
+    pd.DataFrame(cohort.scans[9].series[:5], columns=cohort.regions).to_csv(short, index=False)
+    (empty := one(folder, "sub-02*relmat.tsv")).write_text("")
+    list_pairs(folder).to_csv(folder / "listed.tsv", index=False)  # as the workflow hands it on
+    for source in (folder, folder / "listed.tsv"):
+        warnings.clear()
+        found = read_pairs(source)
+        assert [(person.id, len(person.scans)) for person in found.people] == [
+            ("sub-00", 1),
+            ("sub-01", 1),
+            ("sub-03", 1),
+        ]
+        assert warnings == [
+            f"Left out {empty}: the file is empty",
+            f"Left out {short}: has 5 volumes; a series needs 11 to 50,000",
+            "Left out sub-02: no usable pair",
+        ]
+    with pytest.raises(InputError, match="unknown regions"):
+        read_pairs(folder, regions=list("abcdef"))
+
+
+def test_outdated_results_are_not_trained_on(folder, cohort, warnings):
+    write_series(folder, f"sub-00_task-rest_space-Old_{SERIES}", cohort, 9)
+    os.utime(one(folder, "*space-Old*"), (0, 0))
+    for path in list(folder.rglob("*.tsv")):
+        path.with_suffix(".json").write_text("{}")
+    records.write_status(folder, "sub-00_task-rest_bold", records.DONE, "")
+    records.write_status(folder, "sub-01_task-rest_bold", records.FAILED, "a wrong TR")
+    records.write_status(folder, "sub-02_dwi", records.FAILED, "no bval")
+    table = list_pairs(folder)
+    assert [path.name for path in table["functional"]] == [
+        f"sub-0{index}_task-rest_{SERIES}" for index in (0, 3)
+    ]
+    assert f"Left out sub-02_{COUNTS}, which is outdated: no bval" in warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "participant_id\tfamily_id\nsub-00\t7\nsub-01\t007\nsub-02\tn/a\n",
+        "Twins, wave 2\r\nParticipant ID,Family,,\r\n0.0,7.0,x,y\r\n1.0,7.0,,\r\n2.0,,,\r\n",
+        "\ufeffFAMILY_ID;PARTICIPANT_ID\n\n7;SUB-0\n7;001\nNA;2\n",
+    ],
+    ids=lambda _: "",
+)
+def test_families_as_people_list_them(text, folder, warnings):
+    (folder / "participants.tsv").write_text(text, newline="")
+    assert list(list_pairs(folder)["family_id"]) == ["7", "7", "", ""]
+    assert warnings == ["sub-03: not in participants.tsv, so taken to have no relatives"]
+
+
+def test_a_participants_table_without_groups_stops_nothing(folder):
+    (folder / "participants.tsv").write_text("subject\tage\n01\t30\n")
+    assert len(list_pairs(folder)) == 4
+
+
+def test_each_file_is_parsed_once(folder, monkeypatch):
+    parse, calls = pd.read_csv, []
+    monkeypatch.setattr(pd, "read_csv", lambda *a, **k: calls.append(1) or parse(*a, **k))
+    assert (len(read_pairs(folder)), len(calls)) == (4, 8)

@@ -1,16 +1,19 @@
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import write_pairs
 from scipy.io import savemat
+from scipy.sparse import csc_array
 
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import to_edges, to_matrix
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.connectomes import as_scan, read_functional, read_structural
+from f2s_pipeline.io.diffusion import DiffusionFiles
 from f2s_pipeline.io.files import write_atomically
 from f2s_pipeline.io.pairs import read_pairs
-from f2s_pipeline.io.tables import Numbers, read_numbers, write_numbers
+from f2s_pipeline.io.tables import Numbers, read_numbers, read_records, write_numbers
 
 NAMES = ["Insula_L", "Insula_R", "Cuneus_L", "Cuneus_R", "Angular_L", "Angular_R"]
 SERIES = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=NAMES)
@@ -41,6 +44,11 @@ def csv(table, **options):
         csv(SERIES, sep=";", decimal=","),
         csv(SERIES[SHUFFLED]),
         csv(SERIES.rename(columns=str.upper)),
+        csv(SERIES[SHUFFLED].rename(columns=lambda name: name.replace("_", " "))),
+        "# " + csv(SERIES[SHUFFLED], sep=" "),
+        "".join(f",{line},\n" for line in csv(SERIES).splitlines()),
+        csv(SERIES.set_axis([f"t{volume}" for volume in range(30)]), index=True),
+        "sep=;\n" + csv(SERIES, sep=";", quoting=1),
         csv(SERIES.set_axis(range(6), axis=1), index=True),
         csv(SERIES.set_axis([2001, 2002, 2101, 2102, 2201, 2202], axis=1)),
         csv(SERIES.T, index=True, header=False),
@@ -100,6 +108,72 @@ def test_binary_tables(tmp_path):
         np.testing.assert_array_equal(read_functional(tmp_path / name, NAMES).series, SERIES)
 
 
+def test_a_mat_file_may_name_its_regions_and_hold_a_sparse_matrix(tmp_path):
+    counts = csc_array(COUNTS.loc[SHUFFLED, SHUFFLED].to_numpy(float))
+    for names in (SHUFFLED, np.array(SHUFFLED, object)):  # a char matrix, and a cell array
+        savemat(tmp_path / "a.mat", {"sc": counts, "labels": names, "subject": "01"})
+        found = read_structural(tmp_path / "a.mat", NAMES)
+        np.testing.assert_array_equal(found, to_edges(COUNTS.to_numpy()))
+
+
+def test_unclear_binary_tables_get_a_message(tmp_path):
+    savemat(tmp_path / "two.mat", {"a": np.eye(6), "b": np.eye(6)}, do_compression=True)
+    np.save(tmp_path / "3d.npy", np.zeros((2, 6, 6)))
+    np.save(tmp_path / "pickle.npy", np.array([{}]))
+    packed = (tmp_path / "two.mat").read_bytes()
+    (tmp_path / "cut.mat").write_bytes(packed[:140] + bytes(30) + packed[170:])
+    (tmp_path / "hdf.mat").write_bytes(packed[:124] + b"\0\2IM")
+    causes = {
+        "two.mat": r"one 2D array of numbers; it has a \(6 × 6 float64\), b",
+        "3d.npy": "2 × 6 × 6",
+        "pickle.npy": "cannot be read",
+        "cut.mat": "cannot be read",
+        "hdf.mat": "save it with -v7",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            read_numbers(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Wave 2, final, checked\nID,Dx,Notes\n01,NA,a;b\n2,MCI,c;d\n",
+        '\ufeffid;dx;notes\r\n\r\n 01 ; NA;"a;b"\r\n;;\r\n2;MCI;"c;d"',
+        "# made by hand\n\tid\tdx\tnotes\t\n\t01\tNA\ta;b\t\n\t2\tMCI\tc;d\t\n",
+        "id  dx   notes\n01  NA   'a'\n2   MCI  'c'\n",
+    ],
+    ids=lambda _: "",
+)
+def test_records_as_people_save_them_stay_text(text, file):
+    table = read_records(file(text), ["id"])
+    assert table[["id", "dx"]].to_numpy().tolist() == [["01", "NA"], ["2", "MCI"]]
+
+
+@pytest.mark.parametrize("text", ["id,age\n01,70,5\n", 'id\tage\n"1"\t01\t70\n'])
+def test_cells_that_would_slip_under_another_heading_are_refused(text, file):
+    with pytest.raises(InputError, match="line 2 has more cells than the header"):
+        read_records(file(text))
+
+
+def test_gradient_tables_as_people_save_them(tmp_path):
+    nib.save(nib.Nifti1Image(np.zeros((2, 2, 2, 4)), np.diag([-1, 1, 1, 1])), tmp_path / "a.nii")
+    files = DiffusionFiles(*(tmp_path / f"a.{end}" for end in ("nii", "bvec", "bval")))
+    for bval, bvec in [
+        ("0 1000\t1000 2000 \n", "0 1\t0 0\n0 0\t0.6 0\n0 0\t0.8 1\n"),
+        ("\ufeffb\r\n0\r\n1e3\r\n1000\r\n2000", "x;y;z\n0;0;0\n1;0;0\n0;0,6;0,8\n0;0;1\n"),
+        ("Our scan\n0,1000,1000,2000\n\n", "# FSL\nnan 1 0 0\nnan 0 .6 0\nnan 0 .8 1 # z"),
+    ]:
+        files.bval.write_text(bval, newline="")
+        files.directions.write_text(bvec)
+        found = files.read_gradients()
+        assert found.bvals.tolist() == [0, 1000, 1000, 2000]
+        np.testing.assert_allclose(found.directions[1:], [[-1, 0, 0], [0, 0.6, 0.8], [0, 0, 1]])
+    files.directions.write_text("0 1 0 0\n0 0 n/a 0\n0 0 0.8 1")
+    with pytest.raises(InputError, match="bvec: has no direction for volume 3"):
+        files.read_gradients()
+
+
 def test_absent_blank_and_constant_regions_are_missing(file):
     table = SERIES.drop(columns="Insula_R").assign(Cuneus_L=np.nan, Angular_R=3.3)
     scan = read_functional(file(csv(table, na_rep="n/a")), NAMES)
@@ -118,6 +192,8 @@ def test_absent_blank_and_constant_regions_are_missing(file):
         (csv(SERIES.rename(columns={"Insula_L": "Insula_R"})), "repeats the name Insula_R"),
         (csv(SERIES.iloc[:, :5], header=False), "5 columns where 6"),
         (csv(SERIES.cov(), index=True), "not of Pearson's r"),
+        (csv(SERIES.corr() * (1 - 0.5 * np.tri(6, k=-1))), "is not symmetric"),
+        (csv(SERIES.assign(Insula_L=SERIES["Insula_L"].map("{} %".format))), "line 2: .* %'"),
         (csv(SERIES).replace(str(SERIES.iloc[4, 0]), "#DIV/0!"), "line 6: '#DIV/0!'"),
         (csv(SERIES.mask(SERIES.iloc[4, 1] == SERIES)), "Insula_R has no finite value at volume 5"),
         (csv(SERIES).replace(str(SERIES.iloc[4, 1]), "oops"), "line 6: 'oops' is not a number"),
@@ -190,6 +266,7 @@ def test_a_pairs_table_groups_runs_by_person(cohort, tmp_path):
         ("001_sc", "000_sc", "is listed for sub-simulated000, sub-simulated001"),
         ("sub-simulated001\t", "\t", "line 3 has no participant_id"),
         ("sub-simulated001\t", "Simulated000\t", "may be one person"),
+        ("001_sc", "001_timeseries", "as functional and as structural"),
         ("001_sc", "999_sc", "999_sc.tsv: no such file"),
     ],
 )

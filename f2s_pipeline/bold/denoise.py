@@ -76,9 +76,10 @@ def clean(series: np.ndarray, design: Design, repetition_time: float | None) -> 
     if repetition_time and (seconds := kept * repetition_time) < limits.MIN_SECONDS:
         raise Unsuitable(f"too short: {left} ({seconds:.0f} s); {limits.MIN_SECONDS} s are needed")
     basis = np.empty((kept, 0))
-    if design.regressors and kept:
+    if design.regressors and kept > 2:
         columns = np.column_stack(list(design.regressors.values()))
-        columns[0] = np.where(np.isnan(columns[0]), columns[1], columns[0])
+        for row in (1, 0):  # a column may start with n/a, and then its change starts with two
+            columns[row] = np.where(np.isnan(columns[row]), columns[row + 1], columns[row])
         basis = orthonormal_basis(columns[design.keep])
     if (freedom := kept - 1 - basis.shape[1]) < limits.MIN_DEGREES_OF_FREEDOM:
         raise Unsuitable(

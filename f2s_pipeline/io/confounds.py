@@ -17,7 +17,7 @@ class ConfoundsFile(Mapping[str, np.ndarray]):
     """Columns by name. Only those that are asked for have to be complete."""
 
     def __init__(self, path: Path, volumes: int) -> None:
-        self.path, self._cells = path, read_records(path)
+        self.path, self._cells = path, read_records(path, ("trans_x", "csf"))
         if len(self._cells) != volumes:
             raise InputError(
                 f"has {len(self._cells)} rows, but the run has {volumes} volumes", path
@@ -36,8 +36,10 @@ class ConfoundsFile(Mapping[str, np.ndarray]):
         if name not in self:
             raise InputError(f"has no column {name}", self.path)
         column = parse_numbers(self._cells[[name]], self.path)[:, 0]
-        if (gaps := np.flatnonzero(~np.isfinite(column[1:]))).size:  # a difference starts with n/a
-            line = self._cells.index[gaps[0] + 1]
+        gaps = ~np.isfinite(column)
+        gaps[0] = np.isinf(column[0])  # a difference starts with n/a
+        if gaps.any():
+            line = self._cells.index[gaps.argmax()]
             raise InputError(f"column {name} has no value on line {line}", self.path)
         return column
 

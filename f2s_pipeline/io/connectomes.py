@@ -14,7 +14,7 @@ from f2s_pipeline.connectivity import Scan, to_edges
 from f2s_pipeline.errors import InputError, blame, some
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.io.other_tools import read_qsirecon, xcpd_outliers
-from f2s_pipeline.io.tables import Numbers, read_numbers
+from f2s_pipeline.io.tables import Numbers, heading, read_numbers
 
 log = logging.getLogger("f2s")
 _ROUNDING = 5e-3
@@ -27,7 +27,11 @@ def numbered_regions(count: int) -> tuple[str, ...]:
 
 def read_functional(path: Path, regions: Sequence[str]) -> Scan:
     """A time series or a correlation matrix, with what its sidecar says of it."""
-    table = read_numbers(path)
+    return to_functional(read_numbers(path), path, regions)
+
+
+def to_functional(table: Numbers, path: Path, regions: Sequence[str]) -> Scan:
+    """The same from a `table` that has been read from `path`."""
     if path.name.endswith("_timeseries.tsv"):
         table = replace(table, values=table.values[~xcpd_outliers(path, len(table.values))])
     with blame(path):
@@ -69,7 +73,11 @@ def read_structural_table(path: Path, atlas: str | None) -> Numbers:
 
 def read_structural(path: Path, regions: Sequence[str], atlas: str | None = None) -> np.ndarray:
     """A connectome's upper triangle, symmetrised. Edges that were not measured are NaN."""
-    table = read_structural_table(path, atlas)
+    return to_structural(read_structural_table(path, atlas), path, regions)
+
+
+def to_structural(table: Numbers, path: Path, regions: Sequence[str]) -> np.ndarray:
+    """The same from a `table` that has been read from `path`."""
     with blame(path):
         matrix = _square(table, regions)
     np.fill_diagonal(matrix, np.nan)
@@ -93,13 +101,13 @@ def _mean_of_known(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 def _is_matrix(table: Numbers) -> bool:
     values = table.values
     if table.rows and table.columns:
-        return bool(
-            {name.casefold() for name in table.rows} & set(map(str.casefold, table.columns))
-        )
+        return bool({*map(heading, table.rows)} & {*map(heading, table.columns)})
     if values.shape[0] != values.shape[1]:
         return False
     upper, lower = np.nan_to_num(to_edges(values)), np.nan_to_num(to_edges(values.T))
-    if not upper.any() or not lower.any() or np.abs(upper - lower).max() < _ROUNDING:
+    if not upper.any() or not lower.any() or np.allclose(np.diag(values), 1, atol=_ROUNDING):
+        return True
+    if np.allclose(upper, lower, rtol=0, atol=_ROUNDING * min(1, np.abs(upper).max())):
         return True
     if table.columns or table.rows:
         return False
@@ -111,10 +119,10 @@ def _is_matrix(table: Numbers) -> bool:
 
 def _positions(names: Sequence[str] | None, count: int, regions: Sequence[str]) -> np.ndarray:
     """Where each of a table's `count` regions stands in `regions`."""
-    place = {name.casefold(): index for index, name in enumerate(regions)}
-    unknown = [name for name in names or () if name.casefold() not in place]
+    place = {heading(name): index for index, name in enumerate(regions)}
+    unknown = [name for name in names or () if heading(name) not in place]
     if names and not unknown:
-        return np.array([place[name.casefold()] for name in names])
+        return np.array([place[heading(name)] for name in names])
     if names and tuple(regions) != numbered_regions(len(regions)):
         raise InputError(f"has unknown regions ({some(unknown)}); expected {some(regions, 3)}")
     if count != len(regions):

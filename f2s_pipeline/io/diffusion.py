@@ -1,20 +1,20 @@
 """Diffusion images, their gradient tables, and tractograms."""
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 
 from f2s_pipeline import limits
 from f2s_pipeline.dwi.gradients import B0_THRESHOLD, Gradients, bvec_axes, make_gradients
 from f2s_pipeline.dwi.scan import DiffusionScan
 from f2s_pipeline.errors import InputError, blame
-from f2s_pipeline.io.files import read_text
 from f2s_pipeline.io.images import BoldImage
+from f2s_pipeline.io.tables import parse_numbers, read_cells, to_number
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,19 @@ class DiffusionFiles:
         bvals = _read_columns(self.bval, 1, count)[:, 0] if self.bval else table[:, 3]
         if not (np.isfinite(bvals) & (bvals >= 0)).all():
             raise InputError("has a negative or missing b-value", self.bval or self.directions)
+        if (gaps := np.flatnonzero(~np.isfinite(table).all(axis=1) & (bvals > B0_THRESHOLD))).size:
+            raise InputError(f"has no direction for volume {gaps[0] + 1}", self.directions)
         with blame(self.directions):
             return make_gradients(bvals, table[:, :3] @ self.table_axes().T)
 
     def read(self) -> DiffusionScan:
         """Values that are not finite become 0."""
-        image, gradients = BoldImage(self.image), self.read_gradients()
+        image = BoldImage(self.image)
         shape = (*image.shape, image.length)
         if (size := math.prod(shape)) > limits.MAX_DIFFUSION_VALUES:
             cause = f"has {size:,} values; the limit is {limits.MAX_DIFFUSION_VALUES:,}"
             raise InputError(cause, self.image)
-        data = np.empty(shape, np.float32, order="F")
+        gradients, data = self.read_gradients(), np.empty(shape, np.float32, order="F")
         for index, volume in enumerate(image.volumes()):
             data[..., index] = np.nan_to_num(volume, posinf=0, neginf=0)
         return DiffusionScan(data, image.affine, gradients)
@@ -76,14 +78,14 @@ def write_tractogram(path: Path, streamlines: Iterable[np.ndarray]) -> Path:
 
 
 def _read_table(path: Path) -> np.ndarray:
-    lines = (re.findall(r"[^\s,;]+", line.split("#")[0]) for line in read_text(path).splitlines())
-    rows = [row for row in lines if row]
-    if len({len(row) for row in rows}) != 1:
+    """Spaces part values too, even beside tabs, as when `paste` has joined two runs' tables."""
+    cells = read_cells(path)
+    rows = {line: " ".join(row).split("#")[0].split() for line, row in cells.iterrows()}
+    numeric = [line for line, row in rows.items() if any(to_number(x) is not None for x in row)]
+    rows = {line: row for line, row in rows.items() if row and line >= min(numeric, default=0)}
+    if len({len(row) for row in rows.values()}) != 1:
         raise InputError("must have the same number of values on every line", path)
-    try:
-        return np.array(rows, float)
-    except ValueError as error:
-        raise InputError(f"must hold only numbers ({error})", path) from error
+    return parse_numbers(pd.DataFrame(rows.values(), list(rows), dtype=object), path)
 
 
 def _read_columns(path: Path, width: int, volumes: int) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.tables import Numbers, parse_numbers, read_arrays, read_records
+from f2s_pipeline.io.arrays import read_mat, texts
+from f2s_pipeline.io.tables import Numbers, parse_numbers, read_records
 
 # MRtrix's and DSI Studio's streamline counts, the plainest first.
 COUNTS = ("radius2_count", "count_end", "sift_radius2_count", "count_pass")
@@ -27,7 +28,7 @@ def xcpd_outliers(series: Path, volumes: int) -> np.ndarray:
 
 def read_qsirecon(path: Path, atlas: str | None) -> Numbers | None:
     """One atlas's counts from a *_connectivity.mat file; None if it is not such a file."""
-    arrays = {name.removeprefix("atlas_"): array for name, array in read_arrays(path).items()}
+    arrays = {name.removeprefix("atlas_"): array for name, array in read_mat(path).items()}
     atlases = [match[1] for name in arrays if (match := re.fullmatch("(.+)_region_labels", name))]
     if not atlases:
         return None
@@ -42,7 +43,7 @@ def read_qsirecon(path: Path, atlas: str | None) -> Numbers | None:
         raise InputError(f"has no streamline counts for {name} ({', '.join(COUNTS)})", path)
 
     matrix = np.asarray(arrays[keys[0]], np.float64)
-    labels = [str(np.squeeze(label)).strip() for label in arrays[f"{name}_region_labels"].ravel()]
+    labels = texts(arrays[f"{name}_region_labels"])
     rows = np.arange(len(labels))
     if len(matrix) != len(labels):  # MRtrix has a row for every number up to the largest label
         rows = np.ravel(arrays.get(f"{name}_region_ids", rows + 1)).astype(int) - 1

@@ -32,16 +32,14 @@ def read_groups(
 ) -> Groups:
     """Ids match with or without sub- and leading zeros; columns and groups in any letter case."""
     table, wanted = (
-        read_records(path),
+        read_records(path, ["participant_id"]),
         [heading(name) for name in ("participant_id", column, *covariates)],
     )
     for name in wanted:
         if name not in table:
             raise InputError(f"has no column {name}; it has {some(table.columns, 20)}", path)
-    table = table[list(dict.fromkeys(wanted))].assign(
-        participant_id=loosely(table["participant_id"])
-    )
-    table = table.drop_duplicates()
+    table = table.loc[table["participant_id"] != "", list(dict.fromkeys(wanted))]
+    table = table.assign(participant_id=loosely(table["participant_id"])).drop_duplicates()
     if (repeated := table["participant_id"].duplicated()).any():
         raise InputError(f"line {repeated.idxmax()} gives a participant other values again", path)
     if (keys := loosely(pd.Series(people, people))).duplicated().any():

@@ -3,21 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from f2s_pipeline import limits, naming
+from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.files import Metadata, read_text, require_file, write_atomically, write_json
+from f2s_pipeline.io import arrays
+from f2s_pipeline.io.files import Metadata, read_text, write_atomically, write_json
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
 _SEPARATORS = ("\t", ";", ",")
 _COUNTER_HEADINGS = frozenset({"", "index", "node", "time", "volume", "frame"})
+_CONTENT = re.compile(r'[^\s,;"]')
+_SAMPLED_LINES = 25
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,71 @@ class Numbers:
     rows: tuple[str, ...] | None = None
 
 
+@dataclass(frozen=True)
+class _Lines:
+    """A table's lines by their numbers, without blank ones, comments or a title."""
+
+    path: Path
+    texts: dict[int, str]
+    separator: str
+    comment: str = ""  # the last one above the table
+
+    def cells(self, row: int) -> list[str]:
+        return self.split(list(self.texts.values())[row])
+
+    def split(self, line: str) -> list[str]:
+        try:
+            (row,) = csv.reader([line], delimiter=self.separator, skipinitialspace=True)
+        except csv.Error as error:
+            raise InputError(f"is not a readable table ({error})", self.path) from error
+        return [cell.strip() for cell in row]
+
+    def below_header(self) -> "_Lines":
+        return replace(self, texts=dict(list(self.texts.items())[1:]))
+
+    def parse(self, *, as_text: bool) -> pd.DataFrame:
+        """Indexed by line. Unless `as_text`, columns of plain numbers come as numbers."""
+        width = 1 + max(line.count(self.separator) for line in self.texts.values())
+        arrays.require_shape((len(self.texts), width), self.path)
+        try:
+            cells = pd.read_csv(
+                io.BytesIO("\n".join(self.texts.values()).encode()),
+                sep=self.separator,
+                names=range(width),
+                index_col=False,
+                dtype=object if as_text else None,
+                na_filter=False,
+                skipinitialspace=True,
+                low_memory=False,
+            )
+        except pd.errors.ParserError as error:
+            raise InputError(f"is not a readable table ({error})", self.path) from error
+        cells.index = pd.Index(list(self.texts)[: len(cells)])
+        return cells
+
+
+@lru_cache(maxsize=2**14)
 def heading(text: str) -> str:
-    return re.sub(r"[\s-]+", "_", text.lower())
+    """A name as it compares, whatever its letter case and the marks between its words."""
+    return re.sub(r"[\s-]+", "_", text.casefold())
 
 
-def read_records(path: Path) -> pd.DataFrame:
-    """A table with a header, as text. Headings are in lower case; the index is the line number."""
-    cells = _read_cells(path)
+def read_cells(path: Path) -> pd.DataFrame:
+    """A table as text, without its empty columns. The index is the line number."""
+    return _without_empty_columns(_as_text(_read_lines(path).parse(as_text=True)))
+
+
+def read_records(path: Path, keys: Collection[str] = ()) -> pd.DataFrame:
+    """A table with a header, as text. Headings are in lower case; the index is the line number.
+
+    A line with one of the headings `keys` is the header, whatever stands above it.
+    """
+    lines = _read_lines(path, keys)
+    cells = _as_text(lines.parse(as_text=True))
+    if (surplus := (cells.to_numpy()[:, len(lines.cells(0)) :] != "").any(axis=1)).any():
+        cause = f"line {cells.index[surplus.argmax()]} has more cells than the header has names"
+        raise InputError(f"{cause}; name each column, and quote cells with a separator", path)
+    cells = _without_empty_columns(cells)
     header = [heading(text) for text in cells.iloc[0]]
     _refuse_repeats([name for name in header if name], path)
     return cells.iloc[1:].set_axis(header, axis=1)
@@ -44,39 +106,44 @@ def read_records(path: Path) -> pd.DataFrame:
 def parse_numbers(cells: pd.DataFrame, path: Path) -> np.ndarray:
     """Text cells as floats, with NaN for the missing ones."""
     text = cells.to_numpy()
-    try:
-        values, mark = text.astype(np.float64), "."
-    except ValueError:
-        parsed = [to_number(cell) for cell in text.ravel()]
-        if None in parsed:
-            row, column = divmod(parsed.index(None), text.shape[1])
-            cause = f"line {cells.index[row]}: {text[row, column]!r} is not a number"
-            raise InputError(cause, path) from None
-        values = np.array(parsed, np.float64).reshape(text.shape)
-        mark = "," if any("," in cell for cell in text.ravel()) else "."
-    if _may_mark_thousands(mark, "\n".join(text.ravel())):
+    parsed = [to_number(cell) for cell in text.ravel()]
+    if None in parsed:
+        row, column = divmod(parsed.index(None), text.shape[1])
+        raise InputError(f"line {cells.index[row]}: {text[row, column]!r} is not a number", path)
+    joined = "\n".join(text.ravel())
+    if _may_mark_thousands(mark := "," if "," in joined else ".", joined):
         row, cell = next((i, c) for i, line in enumerate(text) for c in line if mark in c)
         cause = f"the {mark!r} in {cell!r} may mark decimals or thousands; write plain numbers"
         raise InputError(f"line {cells.index[row]}: {cause}", path)
-    return values
+    return np.array(parsed, np.float64).reshape(text.shape)
 
 
 def read_numbers(path: Path) -> Numbers:
     """A numeric table from delimited text, .npy or .mat."""
-    if path.suffix.lower() in (".npy", ".mat"):
-        return Numbers(_read_array(path))
-    cells = _read_cells(path)
-    header = None
-    if _is_heading(cells.to_numpy()):
-        header, cells = list(cells.iloc[0]), cells.iloc[1:]
-    if cells.shape[0] == 0 or cells.shape[1] < 2:
+    if path.suffix.lower() in arrays.SUFFIXES:
+        values, names = arrays.read_table(path)
+        return Numbers(values, _names(names, path))
+    header, lines = _take_header(_read_lines(path))
+    body = "\n".join(lines.texts.values())
+    cells = lines.parse(as_text="." in body and not _marks_decimals(".", body))
+    is_text = np.array([dtype.kind not in "iuf" for dtype in cells.dtypes])
+    text = _as_text(cells.iloc[:, is_text])
+    titles = dict(enumerate(header))
+    empty = set(text.columns[(text.to_numpy() == "").all(axis=0)])
+    places = [place for place in cells.columns if place not in empty or titles.get(place)]
+    if len(places) < 2:
         raise InputError("holds no table of numbers", path)
-    rows = None
-    if _is_heading(cells.to_numpy().T) or (header and header[0].lower() in _COUNTER_HEADINGS):
-        rows, cells = list(cells.iloc[:, 0]), cells.iloc[:, 1:]
-        if header:  # R leaves out the corner cell
-            header = header[:-1] if header[0] and not header[-1] else header[1:]
-    return Numbers(parse_numbers(cells, path), _names(header, path), _names(rows, path))
+
+    columns, rows = [titles.get(place, "") for place in places] if header else None, None
+    first, second = ((text if is_text[place] else cells)[place].tolist() for place in places[:2])
+    if _labels_rows(first, second, columns):
+        rows, places = [str(label) for label in first], places[1:]
+        if columns:  # R leaves out the corner cell
+            columns = columns[:-1] if columns[0] and not columns[-1] else columns[1:]
+    values, unparsed = np.empty(cells.shape), [place for place in places if is_text[place]]
+    values[:, ~is_text] = (cells.iloc[:, ~is_text] if is_text.any() else cells).to_numpy(float)
+    values[:, unparsed] = parse_numbers(text[unparsed], path)
+    return Numbers(values.take(places, axis=1), _names(columns, path), _names(rows, path))
 
 
 def write_numbers(path: Path, table: Numbers, metadata: Metadata, digits: int = 7) -> list[Path]:
@@ -106,51 +173,67 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"' if re.search(r'^#|["\t\n]', name) else name
 
 
-def _check_size(path: Path) -> None:
-    require_file(path)
-    if path.stat().st_size > limits.MAX_TABLE_BYTES:
-        raise InputError(
-            f"is over the limit of {limits.MAX_TABLE_BYTES >> 20} MB for a table", path
-        )
-
-
-def _read_cells(path: Path) -> pd.DataFrame:
-    """The table's cells as stripped text, without blank lines, comments or a title."""
-    _check_size(path)
-    text = re.sub(r"(?m)^#( .*)?$", "", read_text(path))
-    lines = [line for line in text.splitlines() if line.strip()]
-    if not lines or "\0" in text:
+def _read_lines(path: Path, keys: Collection[str] = ()) -> _Lines:
+    arrays.require_size(path)
+    if "\0" in (text := read_text(path)):
         raise InputError("holds no table in UTF-8 text", path)
-    separator = next((s for s in _SEPARATORS if 2 * sum(s in x for x in lines) > len(lines)), None)
-    width = max(len(line.split(separator)) for line in lines)
-    try:
-        raw = pd.read_csv(
-            io.StringIO(text),
-            sep=separator or r"\s+",
-            names=range(width),
-            index_col=False,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).to_numpy()
-    except (pd.errors.ParserError, csv.Error) as error:
-        raise InputError(f"is not a readable table ({error})", path) from error
-    cells = np.frompyfunc(str.strip, 1, 1)(raw)
-    filled = cells != ""
-    counts = filled.sum(axis=1)
-    # What stands above the first row that spans most of the table is a title.
-    first = np.argmax(2 * counts > np.median(counts[counts > 0])) if counts.any() else 0
-    keep = np.flatnonzero(counts[first:]) + first
-    keep = np.r_[[i for i in range(first) if _is_data(cells[i][filled[i]])], keep].astype(int)
-    if not keep.size:
+    lines = {n: line for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)}
+    comments = {n: lines.pop(n) for n in list(lines) if lines[n][:2] in ("#", "# ")}
+    if not lines:
         raise InputError("holds no table", path)
-    return pd.DataFrame(cells[keep][:, filled[keep].any(axis=0)], index=keep + 1, dtype=object)
+    keyed = (n for n, line in lines.items() if _has_heading(line, keys))
+    start = next(keyed, None) if keys else None
+    sample = [lines[start]] if start else list(lines.values())[:: -1 - len(lines) // _SAMPLED_LINES]
+    common = (s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample))
+    if (separator := next(common, " ")) == " ":
+        lines = {n: " ".join(line.split()) for n, line in lines.items()}
+    if start:
+        return _Lines(path, {n: line for n, line in lines.items() if n >= start}, separator)
+
+    # What stands above the first row that spans most of the table is a title.
+    usual = np.median([len(_filled(line, separator)) for line in sample])
+    for number in list(lines):
+        if 2 * len(cells := _filled(lines[number], separator)) > usual:
+            break
+        if not _is_data(cells):
+            del lines[number]
+    above = [line[2:] for n, line in comments.items() if n < min(lines)]
+    return _Lines(path, lines, separator, above[-1] if above else "")
 
 
-def _is_data(cells: np.ndarray) -> bool:
-    """Whether a short row ends in a number, as the tip of a triangular matrix does."""
-    return cells.size > 0 and to_number(cells[-1]) is not None and to_number(cells[0]) is not None
+def _filled(line: str, separator: str) -> list[str]:
+    return [cell for cell in line.split(separator) if cell.strip(' "')]
+
+
+def _has_heading(line: str, keys: Collection[str]) -> bool:
+    return any(heading(cell.strip(' "')) in keys for cell in re.split("[\t;,]", line))
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    """Whether a short row starts and ends in a number, as the tip of a triangular matrix does."""
+    return bool(cells) and None not in (to_number(cells[0]), to_number(cells[-1]))
+
+
+def _as_text(cells: pd.DataFrame) -> pd.DataFrame:
+    stripped = np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(cells.to_numpy(object))
+    return pd.DataFrame(stripped, cells.index, cells.columns, dtype=object)
+
+
+def _without_empty_columns(cells: pd.DataFrame) -> pd.DataFrame:
+    text = cells.to_numpy()
+    return pd.DataFrame(text[:, (text != "").any(axis=0)], cells.index, dtype=object)
+
+
+def _take_header(lines: _Lines) -> tuple[list[str], _Lines]:
+    """The header's cells, if there is one, and the lines of numbers."""
+    if len(lines.texts) < 2:
+        raise InputError("holds no table of numbers", lines.path)
+    first = lines.cells(0)
+    pairs = [pair for pair in zip_longest(first, lines.cells(1), fillvalue="") if any(pair)]
+    if _is_heading(*zip(*pairs, strict=True)):
+        return first, lines.below_header()
+    names = lines.split(lines.comment)  # where NumPy's savetxt puts them
+    return names if len(names) == len(first) and _is_heading(names, first) else [], lines
 
 
 def to_number(cell: str) -> float | None:
@@ -160,24 +243,32 @@ def to_number(cell: str) -> float | None:
         return None
 
 
+def _marks_decimals(mark: str, text: str) -> bool:
+    """Whether some number has the mark where no mark of thousands can stand."""
+    early = rf"(0|\d{{4,}})?[{mark}]\d"
+    uneven = rf"\d+[{mark}](\d{{1,2}}\b|\d{{4}}|\d+[eE])"
+    return re.search(rf"(?<!\w)({early}|{uneven})", text) is not None
+
+
 def _may_mark_thousands(mark: str, cells: str) -> bool:
     """Whether whole numbers stand beside marks that all have three digits after them."""
     if mark == "," and "." in cells:
         return True
-    if mark not in cells or re.search(rf"(?m)^-?(0|\d{{4,}})?[{mark}]|[{mark}](?!\d{{3}}$)", cells):
+    if mark not in cells or _marks_decimals(mark, cells):
         return False
     return mark == "," or re.search(r"(?m)^-?[1-9]\d{0,2}$", cells) is not None
 
 
-def _is_heading(cells: np.ndarray) -> bool:
-    """Whether the first row labels the columns: with text, or with whole numbers that count up or
-    that stand above fractions."""
-    first, second = (
-        [to_number(cell) for cell in row] for row in cells[[0, min(1, len(cells) - 1)]]
+def _is_heading(first: Iterable[str | float], second: Iterable[str | float]) -> bool:
+    """Whether a row labels the columns: with text, or with whole numbers that count up or that
+    stand above fractions."""
+    top, under = (
+        [to_number(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in (first, second)
     )
-    if 2 * first.count(None) > len(first):
+    if 2 * top.count(None) > len(top):
         return True
-    labels, below = np.array(first[1:], float), np.array(second[1:], float)
+    labels, below = np.array(top[1:], float), np.array(under[1:], float)
     if len(labels) < 3 or not np.isfinite(labels).all() or (labels % 1).any():
         return False
     distinct = len(set(labels)) == len(labels)
@@ -186,10 +277,28 @@ def _is_heading(cells: np.ndarray) -> bool:
     )
 
 
-def _names(labels: Sequence[str] | None, path: Path) -> tuple[str, ...] | None:
+def _labels_rows(
+    first: Sequence[str | float], second: Sequence[str | float], header: Sequence[str] | None
+) -> bool:
+    """Whether the first column labels the rows. Under a region's name, it holds that region."""
+    if header and heading(header[0]) in _COUNTER_HEADINGS:
+        return True
+    if not _is_heading(first, second):
+        return False
+    if not header or not header[-1] or not _are_names(header[1:]):
+        return True
+    labels = [str(label) for label in first]
+    return not _are_names(labels) or bool({*map(heading, labels)} & {*map(heading, header)})
+
+
+def _are_names(labels: Iterable[str]) -> bool:
     """Labels that only count (0, 1, 2 or R's V1, V2, V3) name nothing."""
-    numbers = [to_number(label.removeprefix("V")) for label in labels or ()]
-    if labels is None or None not in numbers:
+    return any(to_number(label.removeprefix("V")) is None for label in labels)
+
+
+def _names(labels: Sequence[str] | None, path: Path) -> tuple[str, ...] | None:
+    if labels is None or not _are_names(labels):
+        numbers = [to_number(label.removeprefix("V")) for label in labels or ()]
         if (np.diff(np.array(numbers, float)) <= 0).any():
             cause = "is labelled with numbers that do not ascend; sort them, or use names"
             raise InputError(cause, path)
@@ -201,30 +310,6 @@ def _names(labels: Sequence[str] | None, path: Path) -> tuple[str, ...] | None:
 
 
 def _refuse_repeats(names: Sequence[str], path: Path) -> None:
-    folded = pd.Index([name.casefold() for name in names])
-    if folded.has_duplicates:
-        raise InputError(f"repeats the name {some(np.array(names)[folded.duplicated()])}", path)
-
-
-def read_arrays(path: Path) -> dict[str, Any]:
-    """The named contents of a .mat or .npy file."""
-    from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
-
-    _check_size(path)
-    try:
-        return loadmat(path) if path.suffix.lower() == ".mat" else {"array": np.load(path)}
-    except (OSError, ValueError, EOFError, IndexError, NotImplementedError, MatReadError) as error:
-        raise InputError(f"cannot be read ({error})", path) from error
-
-
-def _read_array(path: Path) -> np.ndarray:
-    tables = {
-        name: array
-        for name, array in read_arrays(path).items()
-        if isinstance(array, np.ndarray) and array.dtype.kind in "iuf" and array.ndim == 2
-        if min(array.shape) > 1
-    }
-    if len(tables) != 1:
-        raise InputError(f"must hold one 2D array of numbers, not {some(tables) or 'none'}", path)
-    return tables.popitem()[1].astype(np.float64)
+    if len(set(folded := list(map(heading, names)))) < len(names):
+        repeats = np.array(names)[pd.Index(folded).duplicated()]
+        raise InputError(f"repeats the name {some(repeats)}", path)
