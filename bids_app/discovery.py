@@ -23,8 +23,6 @@ from f2s_pipeline.errors import InputError, Unsuitable, some
 from f2s_pipeline.io.files import Metadata, read_json
 
 _QUERIES = ("bold", "dwi", "t1w")
-_GRID = ("space", "cohort", "res")
-_NOT_THE_RUN = (*_GRID, "desc", "echo", "part")
 
 
 @dataclass(frozen=True)
@@ -96,13 +94,13 @@ def find_runs(
     def preprocessed(candidates: list[Path]) -> Run:
         bold = _choose(candidates, [space] if space else SPACES)
         mask = companion(bold, masks, ("desc", "label", "part"))
-        confounds = companion(bold, tables, _NOT_THE_RUN)
+        confounds = companion(bold, tables, naming.OF_ONE_IMAGE)
         require_fetched([bold, mask, confounds])
         return Run(bold, mask, confounds, repetition_time(bold, bids_dir))
 
     versions = defaultdict(list)
     for bold in index.magnitudes("bold", filters):
-        versions[identity(bold, _NOT_THE_RUN)].append(bold)
+        versions[identity(bold, naming.OF_ONE_IMAGE)].append(bold)
     for images in versions.values():
         raw, derived = list(filter(is_raw, images)), list(filterfalse(is_raw, images))
         try:

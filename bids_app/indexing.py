@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -102,9 +102,16 @@ def inherited(image: Path, bids_dir: Path, ending: str) -> Iterator[Path]:
     """
     own = identity(image)
     for folder in image.parents[: len(image.relative_to(bids_dir).parts)]:
-        found = [path for path in folder.glob(f"*{ending}") if identity(path) <= own]
-        found = [path for path in found if not path.name.startswith(".")]
-        yield from sorted(found, key=lambda path: -len(naming.entities(path)))
+        found = _ending_in(folder, ending, folder.stat().st_mtime_ns)
+        yield from (path for path in found if identity(path) <= own)
+
+
+@lru_cache(maxsize=64)
+def _ending_in(folder: Path, ending: str, changed: int) -> tuple[Path, ...]:
+    """The most specific first. Every run asks for the top folder, which holds every participant."""
+    name = re.compile(rf"([a-z]+-[A-Za-z0-9+]+_)*{re.escape(ending)}")
+    found = sorted(path for path in folder.glob(f"*{ending}") if name.fullmatch(path.name))
+    return tuple(sorted(found, key=lambda path: -len(naming.entities(path))))
 
 
 def repetition_time(bold: Path, bids_dir: Path) -> float | None:

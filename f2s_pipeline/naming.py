@@ -32,7 +32,7 @@ BIDSIGNORE = (
 
 _EXTENSION = re.compile(r"(\.[A-Za-z]\w*?)?(\.gz)?$")
 _ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
-_OF_ONE_IMAGE = ("space", "cohort", "res", "desc", "echo", "part")
+OF_ONE_IMAGE = ("space", "cohort", "res", "desc", "echo", "part")
 _DESCRIBE_CONTENT = ("atlas", "seg", "stat", "meas", "desc", "bold", "dwi", "timeseries", "relmat")
 
 
@@ -83,7 +83,7 @@ def folder(source: Path) -> Path:
 
 def run(image: Path) -> str:
     """One name for a run, whatever the space, echo or part of this image of it."""
-    kept = [f"{key}-{value}" for key, value in entities(image).items() if key not in _OF_ONE_IMAGE]
+    kept = [f"{key}-{value}" for key, value in entities(image).items() if key not in OF_ONE_IMAGE]
     return "_".join([*kept, stem(image).rsplit("_", 1)[-1]])
 
 

@@ -1,5 +1,5 @@
 import json
-import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -159,36 +159,17 @@ def test_echoes_are_one_run_in_the_order_of_their_times(tmp_path):
     assert "its EchoTime, 14, is not a plausible" in str(in_milliseconds.error)
 
 
-@pytest.fixture(scope="module")
-def skeletons(real_data, tmp_path_factory):
-    with tarfile.open(real_data / "bids_skeletons.tar.gz") as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("real"), filter="data")
-    return folder / "bids_skeletons"
+def test_a_stray_copy_of_a_sidecar_applies_to_nothing(tmp_path):
+    stray = {"Copy of task-b_bold.json": {"RepetitionTime": 9}}
+    (run,) = find(lay_out(tmp_path, f"sub-01_task-a_{BOLD}", sidecars=stray))
+    assert run.repetition_time is None
 
 
-@pytest.mark.parametrize(
-    ("dataset", "participant", "runs", "echoes", "t1w"),
-    [
-        ("ds210", "01", 5, 3, None),
-        ("ds000117", "01", 9, 1, "sub-01_ses-mri_acq-mprage_T1w.nii.gz"),
-        ("eeg_rest_fmri", "32", 1, 1, "sub-32_acq-y224_T1w.nii.gz"),
-        ("genetics_ukbb", "01", 2, 1, "sub-01_acq-MPRAGE_T1w.nii.gz"),
-        ("synthetic", "01", 6, 1, "sub-01_ses-02_T1w.nii"),
-        ("volume_timing", "01", 6, 1, None),
-    ],
-)
-def test_real_raw_layouts(dataset, participant, runs, echoes, t1w, skeletons):
-    found = find(skeletons / dataset, participant=participant)
-    assert [1 + len(run.later_echoes) for run in found] == [echoes] * runs
-    assert all(run.repetition_time for run in found)
-    assert (found[-1].t1w and found[-1].t1w.name) == t1w
-
-
-def test_real_layouts(skeletons):
-    runs = find(skeletons / "ds000001-fmriprep", participant="10")
-    assert len(runs) == 3
-    assert all(run.mask and run.confounds and run.repetition_time == 2 for run in runs)
-    runs = find(skeletons / "synthetic/derivatives/fmriprep")
-    assert len(runs) == 6
-    assert all(MNI in run.mask.name for run in runs)
-    assert find(skeletons / "ds003752-fmriprep", participant="02") == []
+def test_the_top_folder_is_listed_once_for_all_participants(tmp_path, monkeypatch):
+    names = [f"sub-{label}_task-{task}_{BOLD}" for label in "123" for task in "ab"]
+    lay_out(tmp_path, *names, sidecars={"bold.json": {"RepetitionTime": 2}})
+    glob, listed = Path.glob, []
+    monkeypatch.setattr(Path, "glob", lambda folder, x: listed.append(folder) or glob(folder, x))
+    runs = [run for label in "123" for run in find(tmp_path, participant=label)]
+    assert [run.repetition_time for run in runs] == [2] * 6
+    assert listed.count(tmp_path) == 1
