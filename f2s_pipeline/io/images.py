@@ -18,7 +18,8 @@ from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import Metadata, require_file, write_atomically, write_json
 
 Source = str | Path | nib.Nifti1Image
-_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_BAD_HEADER = (ImageFileError, HeaderDataError, ValueError, OverflowError)
+_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, *_BAD_HEADER)
 
 
 class Volume(NamedTuple):
