@@ -9,6 +9,7 @@ from scipy.sparse import csc_array
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import to_edges, to_matrix
 from f2s_pipeline.errors import InputError
+from f2s_pipeline.io.atlases import AtlasFiles
 from f2s_pipeline.io.connectomes import as_scan, read_functional, read_structural
 from f2s_pipeline.io.diffusion import DiffusionFiles
 from f2s_pipeline.io.files import write_atomically
@@ -154,6 +155,25 @@ def test_records_as_people_save_them_stay_text(text, file):
 def test_cells_that_would_slip_under_another_heading_are_refused(text, file):
     with pytest.raises(InputError, match="line 2 has more cells than the header"):
         read_records(file(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "index\tname\n" + "".join(f"{10 * k}\t{name}\n" for k, name in enumerate(NAMES, 1)),
+        "My atlas, v2\r\nLabel;ID\r\n"
+        + "".join(f"{NAMES[k]};0{k + 1}0.0\r\n" for k in range(5, -1, -1)),
+        "# LUT\n0 Unknown 0 0\n"
+        + "".join(f"{k}0  {name} 9 0\n" for k, name in enumerate(NAMES, 1)),
+    ],
+    ids=lambda _: "",
+)
+def test_atlas_tables_as_people_save_them(text, file, tmp_path):
+    labels = np.array([0, 60, 10, 10, 20, 40, 50, 0], np.uint8).reshape(2, 2, 2)
+    nib.save(nib.Nifti1Image(labels, np.eye(4)), tmp_path / "atlas.nii")
+    atlas = AtlasFiles(tmp_path / "atlas.nii", file(text)).read()
+    assert list(atlas.regions) == NAMES  # with the third, which has no voxel
+    np.testing.assert_array_equal(atlas.labels.data, labels // 10)
 
 
 def test_gradient_tables_as_people_save_them(tmp_path):

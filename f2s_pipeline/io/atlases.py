@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from f2s_pipeline import limits, naming
 from f2s_pipeline.atlas.packaged import AAL90_IMAGE, AAL90_TABLE, Atlas, load_aal90
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io.images import Volume, read_volume
-from f2s_pipeline.io.tables import parse_numbers, read_records, to_number
+from f2s_pipeline.io.tables import heading, parse_numbers, read_cells, read_records, to_number
 
 _NUMBERS = ("index", "id", "value", "number", "label")
 _NAMES = ("name", "label", "region", "label_name", "region_name", "roi_name")
@@ -69,8 +70,16 @@ def _read_labels(path: Path) -> tuple[Volume, list[int]]:
     return Volume(data.round(), volume.affine), present
 
 
+def _read_table(path: Path) -> pd.DataFrame:
+    """A lookup table, as FreeSurfer's and Schaefer's are, has no header: an index, then a name."""
+    cells = read_cells(path)
+    if [to_number(cell) is None for cell in cells.iloc[0, :2]] == [False, True] and cells.iat[0, 0]:
+        return cells.iloc[:, :2].set_axis(["index", "name"], axis=1)
+    return read_records(path, (*_NUMBERS, *_NAMES))
+
+
 def _read_names(path: Path) -> dict[int, str]:
-    table = read_records(path)
+    table = _read_table(path)
     number = next((column for column in _NUMBERS if column in table), None)
     name = next((column for column in _NAMES if column in table and column != number), None)
     if not (number and name):
@@ -83,7 +92,7 @@ def _read_names(path: Path) -> dict[int, str]:
     faults = {
         "its index is not a whole number": (table["index"] % 1 != 0) | (table["index"] < 0),
         "its index is repeated": table["index"].duplicated(),
-        "its name is repeated": table["name"].str.casefold().duplicated() & (table["name"] != ""),
+        "its name is repeated": table["name"].map(heading).duplicated() & (table["name"] != ""),
         "a spreadsheet would run its name as a formula": table["name"].str.match("[=@+-]"),
     }
     for fault, rows in faults.items():
