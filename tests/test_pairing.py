@@ -227,9 +227,9 @@ def test_outdated_results_are_not_trained_on(folder, cohort, warnings):
     os.utime(one(folder, "*space-Old*"), (0, 0))
     for path in list(folder.rglob("*.tsv")):
         path.with_suffix(".json").write_text("{}")
-    records.write_status(folder, "sub-00_task-rest_bold", records.DONE, "")
-    records.write_status(folder, "sub-01_task-rest_bold", records.FAILED, "a wrong TR")
-    records.write_status(folder, "sub-02_dwi", records.FAILED, "no bval")
+    records.write_status(folder, "sub-00_task-rest_bold", "Toy", records.DONE, "")
+    records.write_status(folder, "sub-01_task-rest_bold", "Toy", records.FAILED, "a wrong TR")
+    records.write_status(folder, "sub-02_dwi", "Toy", records.FAILED, "no bval")
     table = list_pairs(folder)
     assert [path.name for path in table["functional"]] == [
         f"sub-0{index}_task-rest_{SERIES}" for index in (0, 3)

@@ -122,8 +122,9 @@ def _current(paths: list[Path], folder: Path) -> list[Path]:
     kept = []
     for path in sorted(paths, key=lambda path: -path.lstat().st_mtime_ns):
         kind = BoldResult if path.name.endswith(naming.TIMESERIES) else DiffusionResult
-        statuses = records.read_statuses(folder, path.name.split("_")[0])
-        result = kind(folder, path.parent, naming.prefix(path, naming.atlas(path)))
+        atlas = naming.atlas(path) or ""
+        statuses = records.read_statuses(folder, path.name.split("_")[0], atlas)
+        result = kind(folder, path.parent, naming.prefix(path, atlas))
         is_ours = statuses and path.suffix == ".tsv" and naming.sidecar(path).is_file()
         runs = result.runs & statuses.keys() if is_ours else set()
         if failures := [statuses[run][1] for run in runs if statuses[run][0] != records.DONE]:
