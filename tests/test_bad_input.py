@@ -24,7 +24,7 @@ from f2s_pipeline.io.connectomes import read_functional, read_structural
 from f2s_pipeline.io.diffusion import DiffusionFiles
 from f2s_pipeline.io.images import BoldImage, read_volume
 from f2s_pipeline.io.pairs import read_pairs
-from f2s_pipeline.io.tables import read_numbers
+from f2s_pipeline.io.tables import read_numbers, write_records
 from f2s_pipeline.model.card import STARTER
 from f2s_pipeline.model.storage import load_model, save_model
 
@@ -201,6 +201,14 @@ def test_a_full_disk_stops_each_command_on_tables_and_keeps_its_old_files(
         assert FULL in errors(log)[0]
         assert contents(tmp_path) == before
         assert [path.name for path in out.iterdir()] == ["model"]
+
+
+def test_a_full_disk_leaves_a_table_with_its_own_sidecar(tmp_path):
+    write_records(tmp_path / "a.tsv", pd.DataFrame({"score": [1]}), {"Seed": 0})
+    before = contents(tmp_path)
+    with full_disk(100), pytest.raises(OSError, match=r"a\.tsv"):
+        write_records(tmp_path / "a.tsv", pd.DataFrame({"score": range(100)}), {"Seed": 1})
+    assert contents(tmp_path) == before
 
 
 def test_after_a_full_disk_the_same_command_gives_the_whole_result(person, tmp_path, f2s):

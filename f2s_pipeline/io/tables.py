@@ -15,7 +15,14 @@ import pandas as pd
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io import arrays
-from f2s_pipeline.io.files import Metadata, read_text, write_atomically, write_json
+from f2s_pipeline.io.files import (
+    Metadata,
+    encode_json,
+    read_text,
+    write_atomically,
+    write_json,
+    write_together,
+)
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
 _SEPARATORS = ("\t", ";", ",")
@@ -166,7 +173,9 @@ def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[P
     text = table.to_csv(
         sep="\t", index=False, na_rep="n/a", float_format="%.6g", lineterminator="\n"
     )
-    return [write_json(naming.sidecar(path), metadata), write_atomically(path, text.encode())]
+    files = {naming.sidecar(path): encode_json(metadata), path: text.encode()}
+    write_together(files)  # a full disk must not leave the old table with the new sidecar
+    return list(files)
 
 
 def _quoted(name: str) -> str:
