@@ -28,7 +28,7 @@ from f2s_pipeline.model.training import Options, train
 def test_each_comparator_learns_the_connectome_or_a_planted_link(name, cohort):
     start, fc = tables.COMPARATORS[name], np.stack([scan.fc for scan in cohort.scans])
     settings = {setting: first for setting, (first, _) in start.model.choices.items()}
-    attempt = replace(start, steps=60, batch=8, **settings)
+    attempt = replace(start, steps=200 if "VAE" in name else 60, batch=8, **settings)
     result = fitting.fit(attempt, fc, cohort.shares[:48], np.arange(48) < 8)
     scores = scores_of(result["expected"], cohort)
     assert scores["skill"] > 0.2 if start.from_mean else scores["r"] > 0.8
