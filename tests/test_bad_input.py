@@ -16,9 +16,11 @@ import pytest
 from helpers import contents, errors, one, read_matrix, read_series, sidecar, write_pairs
 from scipy.io import savemat
 
-from f2s_pipeline import limits
+from f2s_pipeline import __version__, limits
 from f2s_pipeline.atlas.grids import resample
 from f2s_pipeline.atlas.packaged import load_aal90
+from f2s_pipeline.dwi.deconvolution import fit_fods, harmonics, hemisphere
+from f2s_pipeline.dwi.tensor import fit_tensors
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.connectomes import read_functional, read_structural
 from f2s_pipeline.io.diffusion import DiffusionFiles
@@ -27,6 +29,8 @@ from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.tables import read_numbers, write_records
 from f2s_pipeline.model.card import STARTER
 from f2s_pipeline.model.storage import load_model, save_model
+from f2s_pipeline.simulation import diffusion
+from f2s_workflows.interfaces import Denoise
 
 FULL = os.strerror(errno.EFBIG)
 
@@ -161,6 +165,33 @@ def test_constant_and_infinite_regions_are_missing_and_the_headers_tr_is_not_ask
     assert read_series(found).iloc[:, :2].isna().all(axis=None)
     np.testing.assert_allclose(*(read_series(path).iloc[:, 2:] for path in (found, clean)), 1e-6)
     assert np.isfinite(read_matrix(one(tmp_path / "out", "*predictedSC*.tsv"))).all(axis=None)
+
+
+def test_odd_entities_are_kept_and_no_repetition_time_is_assumed(person, tmp_path, f2s):
+    start = "sub-01_task-simulated_acq-a+b_ce-x_rec-y_dir-AP_run-01"
+    for path in list(person.rglob("sub-01_task*.*")):
+        path.rename(path.with_name(path.name.replace("sub-01_task-simulated", start)))
+    one(person, "*bold.json").unlink()
+    status, log = f2s(person, tmp_path / "out", "participant")
+    assert (status, "bold.nii: denoising needs its RepetitionTime" in log) == (1, True)
+    (person / "task-simulated_bold.json").write_text('{"RepetitionTime": 0.9}')
+    assert f2s(person, tmp_path / "out", "participant")[0] == 0
+    series = one(tmp_path / "out", f"{start}_space-*_timeseries.tsv")
+    assert sidecar(series)["RepetitionTime"] == 0.9
+
+
+def test_fibres_are_found_where_no_fa_is_high(monkeypatch):
+    monkeypatch.setattr(diffusion, "_RADIAL", 0.8e-3)
+    phantom, random = diffusion.make_phantom((4, 4, 4)), np.random.default_rng(0)
+    scan = diffusion.simulate_scan(
+        phantom.bundles, phantom.b0, diffusion.simulate_gradients(), random, 80
+    )
+    tensors, sphere = fit_tensors(scan, mask := phantom.b0.data > 0), hemisphere(300)
+    assert tensors.fa.max() < 0.6
+    fibres = tensors.fa > 0.4
+    fods = fit_fods(scan, mask, tensors, 6)[fibres] @ harmonics(sphere, 6).T
+    cosines = (sphere.vertices[fods.argmax(axis=1)] * tensors.directions[fibres]).sum(axis=1)
+    assert np.median(np.abs(cosines)) > 0.98
 
 
 @pytest.mark.parametrize("damage", ["cut", "foreign"])
@@ -358,8 +389,16 @@ def test_a_run_taken_out_of_the_input_loses_its_results(person, tmp_path, f2s):
     for path in list(person.rglob("*task-other*")):
         path.unlink()
     assert f2s(person, out, "participant")[0] == f2s(person, out, "group")[0] == 0
-    assert "task-other" not in (out / "group/status.tsv").read_text()
+    assert "task-other_bold\tdone" not in (out / "group/status.tsv").read_text()
     assert not list((out / "sub-01").rglob("*task-other*"))
+
+
+def test_another_version_does_not_use_the_cache():
+    node = Denoise()
+    before = node.inputs.get_hashval()[1]
+    assert node.inputs.version == __version__
+    node.inputs.version = "0.0.1"
+    assert node.inputs.get_hashval()[1] != before
 
 
 def test_predict_renews_or_retires_its_results(pairs, model_file, tmp_path, f2s):

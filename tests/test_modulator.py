@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from helpers import one
+from isal import igzip
 from nilearn.maskers import NiftiLabelsMasker
 
 from f2s_pipeline.atlas.packaged import DATA, load_aal90
@@ -138,6 +139,13 @@ def test_unusable_images_are_refused_with_the_cause(run, extract):
     for cause, image in cases.items():
         with pytest.raises(InputError, match=f"bold.nii.gz: .*{cause}"):
             extract(image)
+
+
+def test_a_packed_run_is_unpacked_once(run, extract, monkeypatch):
+    unpack, opened = igzip.open, []
+    monkeypatch.setattr(igzip, "open", lambda *a: opened.append(a[0].name) or unpack(*a))
+    extract(nib.Nifti1Image(*run[:2]))
+    assert opened.count("bold.nii.gz") == 1
 
 
 def test_silent_corruption_is_caught_by_the_checksum(run, tmp_path):
