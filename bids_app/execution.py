@@ -194,6 +194,8 @@ class Execution:
         if known := re.findall(rf"{InputError.__module__}\.\w+: (.*)", failure):
             return known[-1]
         line = f"{run.files[0]}: {failure.strip().splitlines()[-1].strip()}"
+        if "\n" not in failure:  # there is no traceback to keep
+            return line
         with suppress(OSError):
             details = write_atomically(self.work_dir / "crashes" / f"{name}.txt", failure.encode())
             line += f" (details in {details})"

@@ -81,9 +81,8 @@ def predict_connectome(
     if isinstance(data, Nifti1Image) or (is_path and ".nii" in Path(data).suffixes):
         with blame(model):
             _read(extraction.get("atlas", naming.AAL90)).require_regions(card.regions)
-        data = extract_series(
-            data, **{"denoise": strategies.strategy_of(card.denoise)} | extraction
-        )
+        extraction.setdefault("denoise", strategies.strategy_of(card.denoise))
+        data = extract_series(data, **extraction)
     elif extraction:
         raise InputError(f"{', '.join(extraction)}: only an image takes that")
     prediction = loaded.predict(_scan(data, card.regions), samples=0)

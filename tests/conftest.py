@@ -48,7 +48,7 @@ def f2s(capsys):
 
     def run(*arguments, reports=False):
         capsys.readouterr()
-        plain = reports or arguments[0] in ("predict", "demo")
+        plain = reports or arguments[0] in ("predict", "demo", "fetch")
         status = main([str(argument) for argument in arguments] + ["--no-reports"] * (not plain))
         return status, capsys.readouterr().err
 

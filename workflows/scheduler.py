@@ -32,3 +32,10 @@ def queued(tag: str) -> list[str]:
     """This user's unfinished jobs with `tag` as their comment. An array's tasks are JOB_INDEX."""
     listing = call("squeue", "--noheader", "--all", "--array", "--me", "--format=%i %k")
     return [line.split()[0] for line in listing.splitlines() if line.split()[1:] == [tag]]
+
+
+def log_pattern(folder: Path, name: str) -> str:
+    """SLURM expands % in the whole of a log's path, and has no way to write a backslash there."""
+    if "\\" in str(folder):
+        raise InputError("SLURM cannot write logs to a path with a backslash in it", folder)
+    return f"{str(folder).replace('%', '%%')}/{name}"

@@ -4,7 +4,6 @@ import logging
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
@@ -63,9 +62,16 @@ def _plan(request: Request, arguments: Namespace) -> int:
     arrays = {
         f"participants-{number}.sbatch": wanted[start : start + size] for number, start in starts
     }
-    files = _scripts(request, arguments, arrays, earlier=sorted(set(queued.values())))
+    folder, files = (
+        submissions.next_folder(request.output_dir),
+        _job_scripts(request, arguments, arrays),
+    )
+    extra = [*arguments.sbatch_args, f"--comment={submissions.tag(request.output_dir)}"]
+    files[scripts.SUBMIT] = scripts.submit_script(
+        folder, list(arrays), sorted(set(queued.values())), extra, in_turn=bool(arguments.throttle)
+    )
     tasks = {name: [receipt.name for receipt in own] for name, own in arrays.items()}
-    submit = submissions.write(request.output_dir, files, tasks)
+    submit = submissions.write(folder, files, tasks)
     log.info("To run: %s", some(receipt.person for receipt in wanted))
     if not arguments.submit:
         log.info("Nothing was submitted. Add --submit, or run: bash %s", shlex.quote(str(submit)))
@@ -76,8 +82,8 @@ def _plan(request: Request, arguments: Namespace) -> int:
     return DONE
 
 
-def _scripts(
-    request: Request, arguments: Namespace, arrays: dict[str, list[Receipt]], earlier: Sequence[str]
+def _job_scripts(
+    request: Request, arguments: Namespace, arrays: dict[str, list[Receipt]]
 ) -> dict[str, str]:
     atlas, gpu = request.settings.atlas, arguments.gpu or arguments.device == "cuda"
     asked = {
@@ -104,11 +110,7 @@ def _scripts(
         texts[name] = scripts.array_script(labels, task, {"job-name": "f2s"} | asked | own)
     asked["partition"] = arguments.group_partition or arguments.partition
     texts[scripts.GROUP] = scripts.group_script(group, {"job-name": "f2s-group"} | asked)
-    tag = submissions.tag(request.output_dir)
-    submit = scripts.submit_script(
-        list(arrays), earlier, arguments.sbatch_args, tag, bool(throttle)
-    )
-    return texts | {scripts.SUBMIT: submit}
+    return texts
 
 
 def _start(request: Request, arguments: Namespace, gpu: bool) -> list[str]:

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from f2s_workflows.scheduler import log_pattern
+
 SUBMIT, GROUP, SUBMITTED, LOGS = "submit.sh", "group.sbatch", "submitted.txt", "logs"
 _GPUS = "CUDA_VISIBLE_DEVICES"
 Options = Mapping[str, object]  # of sbatch; those that are None are left out
@@ -13,7 +15,7 @@ Options = Mapping[str, object]  # of sbatch; those that are None are left out
 
 def array_script(labels: Sequence[str], command: Sequence[str], options: Options) -> str:
     return _batch_script(
-        {**options, "output": f"{LOGS}/%A_%a.log"},
+        options,
         f"labels=({shlex.join(labels)})",
         'label="${labels[$SLURM_ARRAY_TASK_ID]}"',
         'log="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID.log"',
@@ -25,21 +27,21 @@ def array_script(labels: Sequence[str], command: Sequence[str], options: Options
 
 
 def group_script(command: Sequence[str], options: Options) -> str:
-    return _batch_script({**options, "output": f"{LOGS}/group.log"}, f"exec {shlex.join(command)}")
+    return _batch_script(options, f"exec {shlex.join(command)}")
 
 
 def submit_script(
-    arrays: Sequence[str], earlier: Sequence[str], extra: Sequence[str], tag: str, in_turn: bool
+    folder: Path, arrays: Sequence[str], earlier: Sequence[str], extra: Sequence[str], in_turn: bool
 ) -> str:
     """The group job waits for the `earlier` jobs too. Arrays go `in_turn` to share one throttle."""
     lines = [
         "#!/bin/bash",
         "set -euo pipefail",
-        'cd "$(dirname "$0")"',
+        f"cd {shlex.quote(str(folder))}",
         f"after={shlex.quote(''.join(f':{job}' for job in earlier))}",
         "",
         "submit() {",
-        f'    job=$(sbatch --parsable {shlex.join([*extra, f"--comment={tag}"])} "${{@:2}}" "$1")',
+        f'    job=$(sbatch --parsable {shlex.join(extra)} "${{@:2}}" "$1")',
         '    job="${job%%;*}"  # a cluster\'s name may follow the number',
         f'    echo "$job $1" | tee -a {SUBMITTED}',
         '    after="$after:$job"',
@@ -47,8 +49,12 @@ def submit_script(
         "",
     ]
     dependency = '${after:+"--dependency=afterany$after"}'
-    lines += [f"submit {name} {dependency * in_turn}".rstrip() for name in arrays]
-    return "\n".join([*lines, f"submit {GROUP} {dependency}", ""])
+    of_task, of_group = (
+        shlex.quote(f"--output={log_pattern(folder / LOGS, name)}")
+        for name in ("%A_%a.log", "group.log")
+    )
+    lines += [f"submit {name} {of_task} {dependency * in_turn}".rstrip() for name in arrays]
+    return "\n".join([*lines, f"submit {GROUP} {of_group} {dependency}", ""])
 
 
 def in_image(image: Path, read: Sequence[Path], written: Sequence[Path], gpu: bool) -> list[str]:

@@ -26,10 +26,13 @@ def largest_array() -> int:
     return min(map(int, limits), default=_USUAL_ARRAY_SIZE)
 
 
-def write(output_dir: Path, files: Mapping[str, str], tasks: Mapping[str, Sequence[str]]) -> Path:
-    """Return the script that submits them. `tasks` has each array's receipts, by its script."""
+def next_folder(output_dir: Path) -> Path:
     folders = (output_dir / naming.SLURM / f"{number:03}" for number in count(1))
-    folder = next(folder for folder in folders if not folder.exists())
+    return next(folder for folder in folders if not folder.exists())
+
+
+def write(folder: Path, files: Mapping[str, str], tasks: Mapping[str, Sequence[str]]) -> Path:
+    """Return the script that submits them. `tasks` has each array's receipts, by its script."""
     (folder / scripts.LOGS).mkdir(parents=True)
     write_json(folder / _TASKS, dict(tasks))
     for name, text in files.items():

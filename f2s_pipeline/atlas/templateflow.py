@@ -6,6 +6,7 @@ Only `fetch` imports its client, which writes to the home folder and downloads w
 import gzip
 import logging
 import os
+import tempfile
 import warnings
 import zlib
 from pathlib import Path
@@ -16,6 +17,7 @@ from f2s_pipeline import naming
 from f2s_pipeline.atlas.packaged import SPACES
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io.atlases import AtlasFiles
+from f2s_pipeline.io.files import write_atomically
 
 log = logging.getLogger("f2s")
 
@@ -40,21 +42,20 @@ def fetch(name: str, space: str | None = None) -> AtlasFiles:
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):
         from templateflow.client import TemplateFlowClient
 
-    client = TemplateFlowClient(home())
-    client.cache.update(local=True, overwrite=False, silent=True)  # lists what can be fetched
+    TemplateFlowClient(home()).cache.update(local=True, overwrite=False, silent=True)  # the list
     if not _is_whole(image := _choose(name, space)):
-        found = naming.entities(image)
-        query = {key: found.get(key) for key in ("atlas", "desc")}
-        _forget(image)
-        try:
-            client.get(found["tpl"], resolution=found.get("res"), suffix="dseg", **query)
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"could not be downloaded ({error})", image) from error
-        finally:
-            if not _is_whole(image):
-                _forget(image)
-        if not _is_whole(image):
-            raise InputError("what was downloaded is damaged; try again", image)
+        if image.is_symlink():
+            raise InputError("is kept by DataLad; use `datalad get` on it", image)
+        # The client takes any file that is not empty for complete, so it gets a folder of its own.
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = write_atomically(Path(scratch, image.relative_to(home())), b"")
+            try:
+                TemplateFlowClient(scratch, use_datalad=False).get(naming.entities(image)["tpl"])
+            except (OSError, RuntimeError) as error:
+                raise InputError(f"could not be downloaded ({error})", image) from error
+            if not _is_whole(draft):
+                raise InputError("what was downloaded is damaged; try again", image)
+            write_atomically(image, draft.read_bytes())
     (files := find(name, space)).read()
     return files
 
@@ -115,9 +116,3 @@ def _is_whole(image: Path) -> bool:
         return bool(gzip.decompress(image.read_bytes()))
     except (FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error):
         return False
-
-
-def _forget(image: Path) -> None:
-    """TemplateFlow takes any file that is not empty for complete."""
-    if not image.is_symlink():
-        image.write_bytes(b"")

@@ -36,6 +36,8 @@ _ARGUMENTS: dict[str, Any] = {
     "retry_timeout": int,
     "jobid_re": str,
 }
+_LOGS = "slurm"
+_VANISHED = f"its job was cancelled, or ran out of time or memory; see the work folder's {_LOGS}/"
 _HEADROOM_GB = 1  # a job is killed as soon as it passes its request
 _POLL_SECONDS = 1, 30  # at first, and at most
 
@@ -64,22 +66,23 @@ class Requests:
         for extra in {"", self.of_model}:  # SLURMGraph would not notice a refusal
             scheduler.call("sh", "-c", f"sbatch --test-only {self.common} {extra} --wrap=true")
 
-    def request(self, node: Node) -> str:
+    def request(self, node: Node, logs: Path) -> str:
         memory = f"--mem={math.ceil(node.mem_gb + _HEADROOM_GB)}G" * ("--mem" not in self.common)
         gpu = self.of_model * isinstance(node.interface, PredictConnectome)
-        words = f"--cpus-per-task={node.n_procs} {memory} {self.common} {gpu}"
+        file = shlex.quote(scheduler.log_pattern(logs, "%j_%x.log"))
+        words = f"-o {file} -e {file} --cpus-per-task={node.n_procs} {memory} {self.common} {gpu}"
         return f"{words} --kill-on-invalid-dep=yes --comment={self.tag}"
 
     @contextmanager
     def submitting(self, graph: Any) -> Iterator[None]:
         """Nipype puts paths into scripts unquoted, so it gets only relative ones of our making."""
         (work_dir,) = {Path(node.base_dir).absolute() for node in graph}
-        work_dir.mkdir(parents=True, exist_ok=True)
+        (logs := work_dir / _LOGS).mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("LOGNAME", "f2s")  # Nipype names jobs by it
         for node in graph:
             node.output_dir()  # which it then remembers in full
             node.base_dir = "."
-            node.plugin_args = {"sbatch_args": self.request(node), "overwrite": True}
+            node.plugin_args = {"sbatch_args": self.request(node, logs), "overwrite": True}
         try:
             with chdir(work_dir):
                 yield
@@ -118,7 +121,7 @@ class Slurm(SLURMPlugin):
     def _report_crash(self, node: Node, result: Any = None) -> str:
         failure = "".join(result["traceback"])
         self.failed.add(node)
-        self.report(node, _vanished(node) if "results file does not exist" in failure else failure)
+        self.report(node, _VANISHED if "results file does not exist" in failure else failure)
         return ""
 
     def _task_finished_cb(self, jobid: int, cached: bool = False) -> None:
@@ -182,9 +185,4 @@ def _failure(node: Node) -> str | None:
     if is_done(node):
         return None
     runtime = node.result.runtime if _result_file(node).exists() else None
-    return getattr(runtime, "traceback", None) or _vanished(node)
-
-
-def _vanished(node: Node) -> str:
-    logs = next(folder for folder in Path(node.output_dir()).parents if (folder / "batch").is_dir())
-    return f"its job was cancelled, or ran out of time or memory; see the logs in {logs / 'batch'}"
+    return getattr(runtime, "traceback", None) or _VANISHED
