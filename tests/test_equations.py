@@ -167,7 +167,7 @@ def test_the_discriminator_on_two_regions():
     critic.layers[0].weight.copy_(torch.tensor([8.0, -8]))
     # With the adjacency [[1, 3], [3, 1]] / 4 and a bias of 1, the layers give
     # [−3, 5], leaked to [−0.6, 5]; then [4.6, 1.8]; then [3.5, 4.9].
-    score = critic(to_matrix(torch.tensor([[3.0]])), None, torch.tensor([0]))
+    score = critic(to_matrix(torch.tensor([[3.0]])), blank(1, 2).nodes, torch.tensor([0]))
     assert score.item() == pytest.approx(4.2)
 
 

@@ -15,12 +15,13 @@ from f2s_pipeline.model.anchor.crossfit import Reference, complete
 from f2s_pipeline.model.anchor.estimator import Anchor
 from f2s_pipeline.model.calibration import Interval
 from f2s_pipeline.model.card import ModelCard
+from f2s_pipeline.model.cpu import threads
 from f2s_pipeline.model.marginals import Marginals
 from f2s_pipeline.model.network.anchored import AnchoredGenerator
 from f2s_pipeline.model.network.diffusion import STRIDE, T
 from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.paper import PaperGenerator
-from f2s_pipeline.model.tensors import TINY, Fitted, threads, to_shares
+from f2s_pipeline.model.tensors import TINY, Fitted, to_shares
 
 OTHER_RECIPE_TRUST = 0.5
 _SHOWN_STEPS = (100, 60, 40, 20, 10, 0)
@@ -76,7 +77,7 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def read(self, scan: Scan) -> Reading: ...
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def predict(self, scan: Scan, *, samples: int = 1, seed: int = 0, name: str = "") -> Prediction:
         """Only the samples depend on `seed` and `name`, which gives each run its own noise."""
         scan.require_regions(len(self.card.regions))

@@ -1,9 +1,6 @@
 """Small tensor tools that the model's parts share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +24,7 @@ class Fitted(nn.Module):
 
 
 @cache
+@torch.inference_mode(False)  # training may use them later
 def _indices(regions: int, device: torch.device) -> tuple[Tensor, Tensor]:
     cells = connectivity.to_edges(np.arange(regions**2).reshape(regions, regions))
     edge_of_cell = connectivity.to_matrix(np.arange(1, len(cells) + 1)).ravel()
@@ -51,22 +49,9 @@ def identity_like(matrices: Tensor) -> Tensor:
     return torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
 
 
-class _Inverse(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, matrices: Tensor) -> Tensor:
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(matrices).L)
-        context.save_for_backward(inverse)
-        return inverse
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        (inverse,) = context.saved_tensors
-        return -inverse @ gradient @ inverse
-
-
 def invert(matrices: Tensor) -> Tensor:
     """Of positive definite matrices. torch's batched LU breaks once the thread count was set."""
-    return _Inverse.apply(matrices)
+    return torch.cholesky_inverse(torch.linalg.cholesky_ex(matrices).L)
 
 
 def to_shares(edges: Tensor) -> Tensor:
@@ -80,13 +65,3 @@ def choose_device(name: str) -> torch.device:
     if name != "auto" and not torch.cuda.is_available():
         raise InputError(f"the device {name} was asked for, but torch finds no CUDA GPU")
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

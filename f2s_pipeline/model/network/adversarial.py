@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.nn.utils import clip_grad_norm_
 from tqdm import tqdm
 
 from f2s_pipeline.model.checkpoint import Checkpoint
+from f2s_pipeline.model.cpu import fast_products, training_precision
 from f2s_pipeline.model.network import losses
 from f2s_pipeline.model.network.diffusion import STEPS, symmetric_noise
 from f2s_pipeline.model.network.generator import Condition, Generator
@@ -48,9 +49,12 @@ class Trainer:
             torch.optim.Adam(network.parameters(), preset.learning_rate, fused=True)
             for network in (self.generator, self.discriminator)
         )
+        if not preset.anchored:  # the anchored networks are too narrow to gain
+            nodes = examples.condition.nodes.to(training_precision(examples.clean[: preset.batch]))
+            examples = replace(examples, condition=examples.condition._replace(nodes=nodes))
         self.examples, self.preset, self.seed = examples, preset, seed
         self.random = torch.Generator(self.device)
-        self.betweenness = torch.cat([losses.soft_betweenness(s) for s in examples.shares.split(8)])
+        self.betweenness = losses.soft_betweenness(examples.shares)
 
     def fit(
         self, held_out: Examples, checkpoint: Checkpoint, progress: bool
@@ -99,8 +103,12 @@ class Trainer:
         return {name: torch.stack([r[name] for r in results]).mean().item() for name in results[0]}
 
     def step(self, people: Tensor) -> dict[str, Tensor]:
-        generator, preset, random = self.generator, self.preset, self.random
         batch = self.examples.take(people)
+        with fast_products(batch.clean):
+            return self._step(batch, people)
+
+    def _step(self, batch: Examples, people: Tensor) -> dict[str, Tensor]:
+        generator, preset, random = self.generator, self.preset, self.random
         clean, condition = batch.clean, batch.condition
         step = torch.randint(1, STEPS + 1, people.shape, generator=random, device=self.device)
         noisy = generator.schedule.diffuse(clean, step, symmetric_noise(clean, random))
@@ -141,7 +149,8 @@ class Trainer:
             noisy = self.generator.schedule.diffuse(
                 batch.clean, step, symmetric_noise(batch.clean, random)
             )
-            estimate = self.generator(noisy, batch.condition, step)
+            with fast_products(noisy):
+                estimate = self.generator(noisy, batch.condition, step)
             loss = losses.reconstruction_loss(
                 estimate, batch.clean, self.preset.reconstruction_power
             )

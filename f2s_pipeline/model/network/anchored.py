@@ -24,12 +24,22 @@ class AnchoredGenerator(Generator):
     """
 
     spread: Tensor  # (edges,), a factor on the departures that are decoded
+    traits: Tensor
+    by_share: Tensor  # (regions, regions), each row at unit norm, as in the next
+    by_root: Tensor
 
     def __init__(self, marginals: Marginals, prior: GaussianPrior, preset: Preset) -> None:
         regions = len(prior.patterns)
         super().__init__(regions)
         self.marginals, self.prior = marginals, prior
         self.register_buffer("spread", torch.ones(self.edge_count))
+        derived = {
+            "traits": _traits(marginals, prior),
+            "by_share": normalize(to_matrix(marginals.mean), dim=1),
+            "by_root": normalize(to_matrix(marginals.root_mean), dim=1),
+        }
+        for name, constant in derived.items():
+            self.register_buffer(name, constant, persistent=False)
         self.encoder = RegionEncoder(regions, _NODE_FEATURES, preset.width, preset.heads)
         self.to_ends = nn.Linear(preset.width, 2 * _GRAM_RANK + 1)
         self.from_traits = nn.Linear(_TRAITS, _GATE_WIDTH)
@@ -65,21 +75,21 @@ class AnchoredGenerator(Generator):
         residue = to_matrix(unexplained)
         nodes = torch.cat([condition.nodes, self._pool(residue)], -1)
         left, right, own = self.to_ends(self.encoder(nodes, graph, step)).split(_GRAM_RANK, -1)
-        nearby = normalize(to_matrix(marginals.mean), dim=1) @ residue
-        from_regions = (left @ right.mT / _GRAM_RANK, own.expand_as(graph), nearby)
-        terms = [to_edges(term + term.mT) for term in from_regions]
+        nearby = self.by_share @ residue
+        from_regions = torch.stack([left @ right.mT / _GRAM_RANK, own.expand_as(graph), nearby], 1)
         shift, coupling = condition.edges.unbind(1)
-        terms += [
+        from_edges = (
             gaussian,
             unexplained,
             scores.square() - 1,
             shift,
             coupling,
             coupling.square() - 1,
-        ]
+        )
+        terms = torch.cat([to_edges(from_regions + from_regions.mT), torch.stack(from_edges, 1)], 1)
         # Each edge weighs the terms by what kind of edge it is, and by the step.
-        gates = self.to_gates[step] @ silu(self.from_traits(self._traits())).T
-        correction = (gates * torch.stack(terms, 1)).sum(1) / _GATE_WIDTH**0.5
+        gates = self.to_gates[step] @ silu(self.from_traits(self.traits)).T
+        correction = (gates * terms).sum(1) / _GATE_WIDTH**0.5
         return NOISE_STD * (gaussian + (1 - retained).sqrt() * correction)
 
     def step_back(
@@ -90,19 +100,15 @@ class AnchoredGenerator(Generator):
         clean = estimate + NOISE_STD * doubt
         return self.schedule.posterior(clean, noisy, step, symmetric_noise(noisy, random))
 
-    def _traits(self) -> Tensor:
-        """Each edge's strength, sparsity, variability and unit, standardised: (edges, traits)."""
-        marginals = self.marginals
-        variability = marginals.root_std / (marginals.root_mean + marginals.root_mean.mean() / 10)
-        sparsity = marginals.absent_below.clamp(-3, 3)
-        traits = torch.stack(
-            [marginals.root_mean.sqrt(), sparsity, variability, self.prior.unit], 1
-        )
-        return (traits - traits.mean(0)) / (traits.std(0) + 1e-6)
-
     def _pool(self, matrices: Tensor) -> Tensor:
         """Each region's plain and strength-weighted sum of its edges: (people, regions, 2)."""
-        weights = normalize(to_matrix(self.marginals.root_mean), dim=1)
-        return torch.stack(
-            [matrices.sum(-1) / len(weights) ** 0.5, (matrices * weights).sum(-1)], -1
-        )
+        plain = matrices.sum(-1) / len(self.by_root) ** 0.5
+        return torch.stack([plain, (matrices * self.by_root).sum(-1)], -1)
+
+
+def _traits(marginals: Marginals, prior: GaussianPrior) -> Tensor:
+    """Each edge's strength, sparsity, variability and unit, standardised: (edges, traits)."""
+    variability = marginals.root_std / (marginals.root_mean + marginals.root_mean.mean() / 10)
+    sparsity = marginals.absent_below.clamp(-3, 3)
+    traits = torch.stack([marginals.root_mean.sqrt(), sparsity, variability, prior.unit], 1)
+    return (traits - traits.mean(0)) / (traits.std(0) + 1e-6)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from f2s_pipeline.model.cpu import fast_products
 from f2s_pipeline.model.network.diffusion import STEPS, Schedule, symmetric_noise
 
 _DRAWS = 2  # each is used with both signs
@@ -49,9 +50,10 @@ class Generator(nn.Module, ABC):
         """Algorithm 2: (steps + 1, people, edges), from pure noise to A₀."""
         people = len(condition.nodes)
         states = [symmetric_noise(condition.nodes.new_empty(people, self.edge_count), random)]
-        for number in range(STEPS, 0, -1):
-            noisy, step = states[-1], torch.full((people,), number, device=states[0].device)
-            states.append(self.step_back(self(noisy, condition, step), noisy, step, random))
+        with fast_products(states[0]):
+            for number in range(STEPS, 0, -1):
+                noisy, step = states[-1], torch.full((people,), number, device=states[0].device)
+                states.append(self.step_back(self(noisy, condition, step), noisy, step, random))
         return torch.stack(states)
 
     def first_estimate(self, condition: Condition) -> Tensor:
