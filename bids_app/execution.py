@@ -68,7 +68,6 @@ class Execution:
             workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
             workflow.config["execution"] = {
                 "create_report": False,
-                "crashdump_dir": str(self.work_dir / "crashes"),
                 "job_finished_timeout": _FILES_APPEAR_SECONDS,
             }
             for run in runs[first : first + _RUNS_PER_GRAPH]:

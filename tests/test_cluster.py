@@ -38,6 +38,12 @@ def finished_jobs():
     return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines]
 
 
+def has_gpu(job):
+    return "gres:gpu" in subprocess.check_output(
+        ["scontrol", "show", "job", job["JobId"]], text=True
+    ).replace("gres/", "gres:")
+
+
 def statuses(out):
     return pd.read_csv(out / "group/status.tsv", sep="\t")["status"].tolist()
 
@@ -89,7 +95,8 @@ def test_more_people_than_an_array_holds(simulated, tmp_path, f2s):
 
 
 @pytest.mark.parametrize("plugin", ["SLURM", "SLURMGraph"])
-def test_nipypes_plugins(plugin, dataset, tmp_path, f2s):
+def test_nipypes_plugins(plugin, dataset, tmp_path, f2s, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     out, arguments = tmp_path / AWKWARD, tmp_path / "plugin.json"
     one(dataset, "sub-02*bold.nii.gz").write_bytes(b"not an image")
     command = [dataset, out, "participant", "--plugin", plugin, "--plugin-args", arguments]
@@ -104,10 +111,12 @@ def test_nipypes_plugins(plugin, dataset, tmp_path, f2s):
     assert (status, "sub-02" in line, "damaged" in line, queue()) == (1, True, True, [])
     jobs = finished_jobs()[before:]
     assert {job["TimeLimit"] for job in jobs} == {"7"}
-    assert {("predict" in job["Name"], "gpu" in job["Tres"]) for job in jobs} == {
+    assert {("predict" in job["Name"], has_gpu(job)) for job in jobs} == {
         (True, True),
         (False, False),
     }
+
+    assert set(tmp_path.iterdir()) == {dataset, out, arguments}
 
     before = len(finished_jobs())
     assert f2s(*command, "--participant-label", "01")[0] == 0

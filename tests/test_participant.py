@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from helpers import contents, errors, one, read_matrix, sidecar, validator_errors
 
+from f2s_bids_app.cli import main
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.io.files import checksum
 from f2s_pipeline.model.card import STARTER
 from f2s_pipeline.model.storage import load_model, save_model
+from f2s_pipeline.simulation.dataset import simulate_dataset
 from f2s_workflows.interfaces import Denoise, ExtractSeries, PredictConnectome
 
 PREFIX = "sub-01_task-simulated_space-MNI152NLin2009cAsym_atlas-AAL90"
@@ -27,7 +29,16 @@ ENDINGS = [
     "stat-mean_timeseries",
     "stat-coverage_bold",
 ]
-COMMAND = [sys.executable, "-m", "f2s_bids_app"]
+
+
+def start(*words):
+    """The command as a process of its own, without the wait for its imports."""
+    if child := os.fork():
+        return child
+    try:
+        os._exit(main([*map(str, words), "--no-reports"]))
+    finally:
+        os._exit(9)
 
 
 def check_prediction(folder):
@@ -217,30 +228,38 @@ def test_one_output_folder_takes_one_dataset(simulated, dataset, tmp_path, f2s):
     assert f2s(dataset.rename(tmp_path / "moved"), tmp_path / "out", "participant")[0] == 0
 
 
-def test_jobs_can_share_their_folders(simulated, tmp_path, f2s):
-    command = [
-        *COMMAND,
-        simulated,
-        tmp_path / "shared",
-        "participant",
-        "--no-reports",
-        "--participant-label",
-    ]
-    jobs = [subprocess.Popen([*command, label]) for label in ("01", "02", "01")]
-    other = [
-        tmp_path / "other",
-        "participant",
-        "--no-reports",
-        "--denoise",
-        "none",
-        "-w",
-        tmp_path / "shared/.work",
-    ]
-    jobs.append(subprocess.Popen([*COMMAND, simulated, *other]))
-    assert [job.wait() for job in jobs] == [0, 0, 0, 0]
-    assert sidecar(one(tmp_path / "other", "sub-01*predictedSC*.tsv"))["DenoiseStrategy"] == "none"
-    f2s(simulated, tmp_path / "serial", "participant")
-    assert contents(tmp_path / "shared") == contents(tmp_path / "serial")
+def test_eight_jobs_can_share_their_folders(tmp_path, f2s):
+    bids, shared = tmp_path / "bids", tmp_path / "shared"
+    simulate_dataset(bids, people=6, volumes=60, voxel_mm=6)
+    other = [bids, tmp_path / "other", "participant", "--denoise", "none", "-w", shared / ".work"]
+    commands = [[bids, shared, "participant", f"--participant-label=0{n}"] for n in "12345611"]
+    jobs = [start(*words) for words in (*commands, [*other, "--participant-label=01"])]
+    assert [os.waitpid(job, 0)[1] for job in jobs] == [0] * 9
+    assert sidecar(one(tmp_path / "other", "*predictedSC*.tsv"))["DenoiseStrategy"] == "none"
+    f2s(bids, tmp_path / "serial", "participant", "--nprocs", 1)
+    assert contents(shared) == contents(tmp_path / "serial")
+    assert contents(shared / ".records") == contents(tmp_path / "serial/.records")
+
+
+def test_a_job_that_is_killed_as_it_delivers_is_finished_by_the_next(
+    simulated, tmp_path, f2s, monkeypatch
+):
+    out, only = tmp_path / "out", ["participant", "--participant-label", "01"]
+    f2s(simulated, out, *only, "--denoise", "none", "--samples", 2)
+    replace = Path.replace
+
+    def die_at_the_interval(draft, path):
+        if path.parent == out / "sub-01/func" and "lowerSC" in path.name:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return replace(draft, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", die_at_the_interval)
+        assert os.WIFSIGNALED(os.waitpid(start(simulated, out, *only), 0)[1])
+    assert not list(out.glob("sub-01/func/*predictedSC*.tsv"))
+    assert "no results yet for sub-01" in f2s(simulated, out, "group")[1]
+    assert f2s(simulated, out, *only)[0] == f2s(simulated, tmp_path / "fresh", *only)[0] == 0
+    assert contents(out / "sub-01") == contents(tmp_path / "fresh/sub-01")
 
 
 def test_the_demo_needs_no_network_and_writes_only_its_folder(tmp_path):

@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> int:
         log.warning("%s failed: %s", run_name, reason)
     absent = group.status.loc[group.status["reason"] == NOT_ATTEMPTED, "participant_id"].unique()
     if len(absent):
-        log.warning("some runs were never started for %s", some(absent, 20))
+        log.warning("some runs have no results yet for %s", some(absent, 20))
     for text in mixed_settings(people):
         log.warning("results are not comparable: %s", text)
     for note in comparison.notes if comparison else ():

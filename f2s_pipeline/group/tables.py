@@ -22,7 +22,7 @@ from f2s_pipeline.io.participants import Groups
 from f2s_pipeline.io.records import SKIPPED
 
 _FEWEST_IN_A_GROUP = 2
-NOT_ATTEMPTED = "the participant level has not been run on it"
+NOT_ATTEMPTED = "the participant level has not been run on it to the end"
 UNUSED_DWI = "it is in no connectome: --tractography was not run on it, or it has only b0 volumes"
 _NOT_RUN = {"bold": NOT_ATTEMPTED, "dwi": UNUSED_DWI}
 

@@ -82,6 +82,9 @@ class Requests:
         for node in graph:
             node.output_dir()  # which it then remembers in full
             node.base_dir = "."
+            node.config["execution"]["crashdump_dir"] = node.config["logging"]["log_directory"] = (
+                _LOGS
+            )
             node.plugin_args = {"sbatch_args": self.request(node, logs), "overwrite": True}
         try:
             with chdir(work_dir):
