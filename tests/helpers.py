@@ -5,9 +5,11 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.connectivity import to_matrix
 from f2s_pipeline.evaluation.scores import score_people, summarise
 
@@ -85,3 +87,15 @@ def write_pairs(folder, cohort, structural_order=None, **columns):
     table = pd.DataFrame(rows, columns=["participant_id", "functional", "structural"])
     table.assign(**columns).to_csv(folder / "pairs.tsv", sep="\t", index=False)
     return folder / "pairs.tsv"
+
+
+def write_atlas(path, names, values=None):
+    """AAL90's regions, merged into as many as there are names."""
+    aal, count = load_aal90().labels, len(names)
+    values = np.arange(1, count + 1) if values is None else np.array(values)
+    data = np.where(aal.data > 0, values[(aal.data.astype(int) - 1) % count], 0)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(data.astype(np.float32), aal.affine), path)
+    table = pd.DataFrame({"index": values, "name": names})
+    table[::-1].to_csv(str(path).replace(".nii.gz", ".tsv"), sep="\t", index=False)
+    return path

@@ -7,7 +7,16 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import contents, one, page_text, read_matrix, read_series, sidecar, validator_errors
+from helpers import (
+    contents,
+    one,
+    page_text,
+    read_matrix,
+    read_series,
+    sidecar,
+    validator_errors,
+    write_atlas,
+)
 from nilearn.maskers import NiftiLabelsMasker
 
 from f2s_pipeline.api import extract_series
@@ -16,18 +25,6 @@ from f2s_pipeline.atlas.packaged import load_aal90, load_tissues
 from f2s_pipeline.errors import InputError
 
 SCHAEFER = "Schaefer2018_desc-100Parcels7Networks"
-
-
-def write_atlas(path, names, values=None):
-    """AAL90's regions, merged into as many as there are names."""
-    aal, count = load_aal90().labels, len(names)
-    values = np.arange(1, count + 1) if values is None else np.array(values)
-    data = np.where(aal.data > 0, values[(aal.data.astype(int) - 1) % count], 0)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    nib.save(nib.Nifti1Image(data.astype(np.float32), aal.affine), path)
-    table = pd.DataFrame({"index": values, "name": names})
-    table[::-1].to_csv(str(path).replace(".nii.gz", ".tsv"), sep="\t", index=False)
-    return path
 
 
 def test_another_atlas_without_a_model_and_then_with_one(
