@@ -69,10 +69,11 @@ def read_request(arguments: Namespace) -> Request:
 
 
 def _require_outside(folder: Path, bids_dir: Path) -> None:
-    folder, bids_dir = folder.resolve(), bids_dir.resolve()
-    inside = folder.relative_to(bids_dir).parts if folder.is_relative_to(bids_dir) else None
-    if inside is not None and (not inside or inside[0].startswith("sub-")):
-        raise InputError("is part of the input dataset, which f2s never writes to", folder)
+    """By its name and by where that leads, since a participant's folder may be a link."""
+    for inner, outer in ((folder, bids_dir), (folder.resolve(), bids_dir.resolve())):
+        inside = inner.relative_to(outer).parts if inner.is_relative_to(outer) else None
+        if inside is not None and (not inside or inside[0].startswith("sub-")):
+            raise InputError("is part of the input dataset, which f2s never writes to", folder)
 
 
 def _find(arguments: Namespace) -> dict[str, list[Job | Refusal]]:

@@ -65,7 +65,7 @@ def prefix(source: Path, atlas: str | None) -> str:
 
     The echoes of an image are combined, so their results have no such entity.
     """
-    parts = stem(source).split("_")
+    parts = stem(source).removesuffix(f"_atlas-{atlas}_{stem(Path(TIMESERIES))}").split("_")
     if "sub" in entities(source):
         dropped = (*_DESCRIBE_CONTENT, "echo") if ".nii" in source.suffixes else _DESCRIBE_CONTENT
         parts = [part for part in parts if part.split("-")[0] not in dropped]
@@ -85,6 +85,12 @@ def run(image: Path) -> str:
     """One name for a run, whatever the space, echo or part of this image of it."""
     kept = [f"{key}-{value}" for key, value in entities(image).items() if key not in OF_ONE_IMAGE]
     return "_".join([*kept, stem(image).rsplit("_", 1)[-1]])
+
+
+def is_of_run(result: Path, name: str) -> bool:
+    """Whether a result came from the run with this name."""
+    ignored = (*OF_ONE_IMAGE, *_DESCRIBE_CONTENT)
+    return {k: v for k, v in entities(result).items() if k not in ignored} == entities(Path(name))
 
 
 def record(name: str) -> Path:

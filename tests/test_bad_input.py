@@ -269,7 +269,6 @@ def test_no_level_writes_into_its_input(level, inside, simulated, tmp_path, f2s)
     assert sorted(dataset.rglob("*")) == before
 
 
-@pytest.mark.xfail(strict=True, reason="a participant's link is not followed")
 def test_no_level_writes_into_a_linked_participant(simulated, tmp_path, f2s):
     store = shutil.copytree(simulated, tmp_path / "store", copy_function=os.link)
     (tmp_path / "in").mkdir()
@@ -286,14 +285,12 @@ def test_train_replaces_no_input(name, pairs, f2s):
     assert contents(pairs.parent) == before
 
 
-@pytest.mark.xfail(strict=True, reason="the starting model is replaced")
 def test_train_does_not_replace_the_model_that_it_adapts(pairs, model_file, f2s):
     start = shutil.copy(model_file, pairs.with_name("start"))
     assert f2s("train", pairs, start, "--init", start, "--epochs", 1)[0] == 2
     assert start.read_bytes() == model_file.read_bytes()
 
 
-@pytest.mark.xfail(strict=True, reason="the pairs table is replaced")
 def test_evaluate_replaces_no_input(pairs, model_file, f2s):
     table = pairs.rename(pairs.with_name("summary.tsv"))
     before = table.read_bytes()
@@ -366,7 +363,6 @@ def test_each_changed_input_renews_the_results(person, tmp_path, f2s):
     assert contents(out) == contents(tmp_path / "fresh")
 
 
-@pytest.mark.xfail(strict=True, reason="the cache knows a file by its size and time")
 def test_a_file_replaced_with_the_same_size_and_time_renews_the_results(person, tmp_path, f2s):
     f2s(person, out := tmp_path / "out", "participant")
     stamps = {path: path.stat() for path in person.rglob("*.*")}
@@ -381,7 +377,6 @@ def test_a_file_replaced_with_the_same_size_and_time_renews_the_results(person, 
         assert results(out) != before, change
 
 
-@pytest.mark.xfail(strict=True, reason="its results stay and count")
 def test_a_run_taken_out_of_the_input_loses_its_results(person, tmp_path, f2s):
     for path in list(person.rglob("*task-simulated*.*")):
         os.link(path, str(path).replace("task-simulated", "task-other"))

@@ -13,7 +13,7 @@ from f2s_bids_app.pages import draws_page
 from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError, blame
 from f2s_pipeline.evaluation import comparison, scores
-from f2s_pipeline.io.files import checksum, require_writable
+from f2s_pipeline.io.files import checksum, require_apart, require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.io.scores import write_scores
 from f2s_pipeline.model.card import ModelCard
@@ -24,6 +24,8 @@ log = logging.getLogger("f2s")
 
 
 def run(arguments: Namespace) -> int:
+    tables = (arguments.output_dir / name for name in (naming.PERSON_SCORES, naming.SUMMARY_SCORES))
+    require_apart(tables, [arguments.pairs])
     require_writable(arguments.output_dir)
     about = {"Sources": [arguments.pairs.name], "Seed": arguments.seed}
     if arguments.model:

@@ -16,6 +16,7 @@ from f2s_bids_app.parser.options import LOCAL
 from f2s_bids_app.person_pages import update_pages
 from f2s_bids_app.receipts import Receipt
 from f2s_bids_app.request import Request, read_request
+from f2s_pipeline.io.outputs import retire_removed
 from f2s_pipeline.model.opened import open_predictor
 from f2s_workflows.plugins.local import LocalPlugin
 from f2s_workflows.plugins.outcomes import Report
@@ -38,6 +39,9 @@ def run(arguments: Namespace) -> int:
 
     keep_matplotlib_out_of_home(request.work_dir)
     receipts = [Receipt(request, person) for person, own in request.found.items() if own]
+    for person in request.found:
+        for name in sorted(retire_removed(output_dir, person, settings.atlas.name)):
+            log.warning("%s is no longer in the input; any results are in .superseded", name)
     execution = Execution(settings, request.bids_dir, output_dir, request.work_dir)
     for refusal in request.refusals:
         execution.refuse(refusal)

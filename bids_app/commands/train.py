@@ -9,7 +9,7 @@ from f2s_bids_app.pages import draws_page
 from f2s_pipeline import naming
 from f2s_pipeline.cohort import Cohort
 from f2s_pipeline.errors import InputError, blame
-from f2s_pipeline.io.files import require_writable
+from f2s_pipeline.io.files import require_apart, require_writable
 from f2s_pipeline.io.pairs import read_pairs
 from f2s_pipeline.model.card import ModelCard, read_card
 from f2s_pipeline.model.tensors import choose_device
@@ -21,6 +21,7 @@ log = logging.getLogger("f2s")
 def run(arguments: Namespace) -> int:
     path, device = arguments.model, choose_device(arguments.device)
     _require_replaceable(path)
+    require_apart([path], [arguments.init])
     require_writable(path.parent)
     cohort = read_cohort(arguments)
     counts = len(cohort), len(cohort.scans), len(cohort.regions), device.type.upper()

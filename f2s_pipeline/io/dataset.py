@@ -90,10 +90,32 @@ def describe_atlas(output_dir: Path, files: AtlasFiles) -> None:
 
 
 def linked_datasets(dataset: Path) -> list[Path]:
+    return list(_links(dataset).values())
+
+
+def _links(dataset: Path) -> dict[str, Path]:
     description = read_json(dataset / DESCRIPTION) if (dataset / DESCRIPTION).is_file() else {}
     links = description.get("DatasetLinks")
-    places = map(str, links.values()) if isinstance(links, dict) else ()
-    return [(dataset / unquote(place.removeprefix("file://"))).resolve() for place in places]
+    places = links.items() if isinstance(links, dict) else ()
+    return {
+        link: (dataset / unquote(str(place).removeprefix("file://"))).resolve()
+        for link, place in places
+    }
+
+
+def removed_runs(output_dir: Path, runs: Iterable[str]) -> set[str]:
+    """Those of the runs that have been taken out of their folder in the source, and others not.
+
+    A folder with no images left may only have been cleared to save space.
+    """
+    links, removed = _links(output_dir), set()
+    for run in runs:
+        suffix = run.rpartition("_")[2]
+        if source := links.get(DIFFUSION if suffix == "dwi" else SOURCE):
+            images = (source / naming.folder(Path(run))).glob(f"sub-*_{suffix}.nii*")
+            if (present := set(map(naming.run, images))) and run not in present:
+                removed.add(run)
+    return removed
 
 
 def require_results_of(output_dir: Path, bids_dir: Path) -> None:

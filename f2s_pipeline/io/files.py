@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,12 @@ def require_writable(folder: Path) -> None:
     """Find out now, and not after the work is done."""
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
+
+
+def require_apart(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    for output, source in product(filter(Path.exists, outputs), filter(None, inputs)):
+        if source.exists() and output.samefile(source):
+            raise InputError("is an input, so it will not be replaced; choose another name", output)
 
 
 def read_text(path: Path) -> str:
@@ -120,3 +127,15 @@ def write_json(path: Path, content: Metadata) -> Path:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(path: Path) -> str:
+    """The checksum of a small file; of a large one, that of samples, which include gzip's own."""
+    if (size := path.stat().st_size) <= 2**23:
+        return checksum(path)
+    digest, block, blocks = hashlib.sha256(), 2**16, 16
+    with path.open("rb") as file:
+        for index in range(blocks + 1):
+            file.seek((size - block) * index // blocks)
+            digest.update(file.read(block))
+    return digest.hexdigest()

@@ -11,6 +11,7 @@ from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_edges
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io import records
+from f2s_pipeline.io.dataset import lock, removed_runs, retire
 from f2s_pipeline.io.files import Metadata, read_json
 from f2s_pipeline.io.tables import Numbers, read_numbers
 
@@ -145,15 +146,20 @@ class PersonResults:
 
 
 def read_person(output_dir: Path, person: str, atlas: str = naming.AAL90) -> PersonResults:
-    """A person's current results: one for each run, and none of a run that has since failed."""
+    """A person's current results: one for each run, none of one that failed or was removed."""
     recorded = records.read_statuses(output_dir, person, atlas)
-    statuses = {run: status for run, status in recorded.items() if status[0] != records.DONE}
+    removed = removed_runs(output_dir, recorded)
+    statuses = {
+        run: status
+        for run, status in recorded.items()
+        if status[0] != records.DONE and run not in removed
+    }
 
     def current(kind: type[Kind], datatype: str, ending: str) -> list[Kind]:
         paths, found = naming.find(output_dir, datatype, f"atlas-{atlas}_{ending}", person), []
         for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):  # of several spaces
             result = kind(output_dir, path.parent, path.name.removesuffix(f"_{ending}"))
-            if result.is_whole and not result.runs & statuses.keys():
+            if result.is_whole and not result.runs & (statuses.keys() | removed):
                 statuses.update(dict.fromkeys(result.runs, (records.DONE, "")))
                 found.append(result)
         return sorted(found, key=lambda result: result.prefix)
@@ -161,6 +167,18 @@ def read_person(output_dir: Path, person: str, atlas: str = naming.AAL90) -> Per
     bold = current(BoldResult, "func", naming.FC)
     diffusion = current(DiffusionResult, "dwi", naming.EMPIRICAL)
     return PersonResults(person, atlas, bold, diffusion, dict(sorted(statuses.items())))
+
+
+def retire_removed(output_dir: Path, person: str, atlas: str) -> set[str]:
+    """Move aside the results of runs that are no longer in the input, and return those runs."""
+    removed = removed_runs(output_dir, records.read_statuses(output_dir, person, atlas))
+    for run in removed:
+        with lock(output_dir, person):
+            files = (output_dir / naming.folder(Path(run))).glob("sub-*")
+            own = [path for path in files if naming.atlas(path) in (None, atlas)]
+            retire([path for path in own if naming.is_of_run(path, run)], output_dir)
+            (output_dir / naming.statuses(person, atlas) / f"{run}.json").unlink(missing_ok=True)
+    return removed
 
 
 def list_atlases(output_dir: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """What the interfaces share."""
 
+import hashlib
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,22 @@ from nipype.interfaces.base import BaseInterfaceInputSpec, File, TraitedSpec, is
 from f2s_pipeline import __version__, naming
 from f2s_pipeline.atlas.packaged import Atlas
 from f2s_pipeline.io.atlases import AAL90_FILES, AtlasFiles
-from f2s_pipeline.io.files import Metadata, read_json
+from f2s_pipeline.io.files import Metadata, fingerprint, read_json
 
 
 class Inputs(BaseInterfaceInputSpec):
     version = traits.Str(
         __version__, usedefault=True, desc="Nipype's cache does not notice new code"
     )
+
+    def get_hashval(self, hash_method: str | None = None) -> tuple[list[Any], str]:
+        """Nipype knows a file by its size and time alone, and another file may have both."""
+        described, value = super().get_hashval(hash_method)
+        fields = [field for _, field in sorted(self.trait_get().items())]
+        items = [one for field in fields for one in (field if isinstance(field, list) else [field])]
+        files = [Path(item) for item in items if isinstance(item, str) and Path(item).is_absolute()]
+        contents = [fingerprint(file) for file in files if file.is_file()]
+        return described, hashlib.sha256(repr((value, contents)).encode()).hexdigest()[:32]
 
 
 class AtlasInputs(Inputs):
