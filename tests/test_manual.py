@@ -50,6 +50,7 @@ def desk(tmp_path_factory, cohort):
 
 def test_every_command_runs(desk, model_file, f2s, monkeypatch):
     monkeypatch.chdir(desk)
+    f2s("my-study", "derivatives/f2s", "participant", *QUICK["participant"])  # for a contrast
     meanings = dict.fromkeys(
         ["BIDS_DIR", "derivatives/fmriprep", "derivatives/qsiprep"], "my-study"
     )
@@ -76,7 +77,8 @@ def test_every_command_runs(desk, model_file, f2s, monkeypatch):
 
 
 @pytest.mark.parametrize("plugin", ["Linear", "MultiProc"])
-def test_a_users_nodes_feed_and_follow_the_workflow(plugin, simulated, tmp_path):
+def test_a_users_nodes_feed_and_follow_the_workflow(plugin, simulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (example,) = [code for code in blocks(ROOT / "docs/python.md", "python") if "Workflow(" in code]
     names = inputs(simulated) | {"output_dir": tmp_path / "out", "work_dir": tmp_path / "work"}
     # Nipype reads a function's source from its file.
