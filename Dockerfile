@@ -38,5 +38,7 @@ LABEL org.opencontainers.image.title="f2s" \
     org.opencontainers.image.description="Predict a person's structural connectome from their fMRI"
 USER 10001
 WORKDIR /tmp
+# As process 1, Python ignores the default SIGTERM.
+STOPSIGNAL SIGINT
 ENTRYPOINT ["f2s"]
 CMD ["--help"]
