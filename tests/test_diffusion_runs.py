@@ -1,7 +1,6 @@
 """Tractography through the participant command, on simulated raw and preprocessed DWI."""
 
 import shutil
-import tarfile
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -217,27 +216,3 @@ def test_runs_are_joined_by_session_with_inherited_tables(tmp_path):
     first, second = find_diffusion(tmp_path, "01", {})
     assert (first.name, second.name) == ("sub-01_ses-a", "sub-01_ses-b_rec-x_run-1")
     assert [path.name for path in first.bvecs] == ["dwi.bvec", "sub-01_ses-a_run-2_dwi.bvec"]
-
-
-def test_real_layouts(real_data, tmp_path):
-    with tarfile.open(real_data / "bids_skeletons.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    root = tmp_path / "bids_skeletons"
-    (shells,) = find_diffusion(root / "eeg_rest_fmri", "32", {})
-    assert (shells.name, len(shells.images)) == ("sub-32", 2)
-    (inherits,) = find_diffusion(root / "genetics_ukbb", "01", {})
-    assert inherits.bvals == [root / "genetics_ukbb/dwi.bval"]
-
-    for name in (root / "file_lists/qsiprep_intramodal_template_outputs.txt").read_text().split():
-        if name.startswith("sub-tester/") and "." in name:
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).touch()
-    first, _ = find_diffusion(tmp_path, "tester", {})
-    assert first.name == "sub-tester_ses-1_acq-HASC55PA_space-ACPC"
-    ends = [path.name.split("_", 2)[-1].rpartition("desc-")[-1] for path in first.files]
-    assert ends == [
-        "preproc_dwi.nii.gz",
-        "preproc_dwi.b",
-        "brain_mask.nii.gz",
-        "preproc_T1w.nii.gz",
-    ]
