@@ -2,7 +2,13 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from sys import maxsize
 
 from tqdm import tqdm
 
@@ -12,16 +18,17 @@ from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.model.card import STARTER
-from f2s_pipeline.model.predictor import Predictor
+from f2s_pipeline.model.opened import open_predictor
+from f2s_workflows.workers import KILLED, PROCESSES, settle_in
 
 log = logging.getLogger("f2s")
+_FILES_PER_PROCESS = 4  # fewer do not repay its start
+Messages = list[logging.LogRecord]
 
 
 def run(arguments: Namespace) -> int:
-    predictor, folder = (
-        Predictor(arguments.model or STARTER, arguments.device),
-        arguments.output_dir,
-    )
+    model, folder = arguments.model or STARTER, arguments.output_dir
+    predictor = open_predictor(model, arguments.device)
     inputs: dict[str, Path] = {}
     for file in arguments.files:
         if (rival := inputs.setdefault(predictor.prefix(file), file)) != file:
@@ -34,18 +41,47 @@ def run(arguments: Namespace) -> int:
     for statement in predictor.model.card.statements():
         log.info("%s", statement)
 
-    done = 0
-    for prefix, file in tqdm(inputs.items(), "Predicting", unit="file"):
-        try:
-            written = predictor.predict_file(
-                file, folder, samples=arguments.samples, seed=arguments.seed
-            )
-        except (InputError, OSError) as error:
-            stale = naming.existing(folder, prefix, predictions_only=True) if file.exists() else []
-            log.error("%s%s", error, retire(stale, folder))
-            continue
-        for surplus in set(naming.existing(folder, prefix, predictions_only=True)) - set(written):
-            surplus.unlink()
-        done += 1
+    work = partial(_predict, model, arguments.device, folder, arguments.samples, arguments.seed)
+    processes = min(arguments.nprocs, len(inputs) // _FILES_PER_PROCESS)
+    if not predictor.model.marginals.mean.is_cpu:  # CUDA does not survive a fork
+        processes = 1
+    outcomes, done = _outcomes(work, list(inputs.values()), processes), 0
+    for messages in tqdm(outcomes, "Predicting", len(inputs), unit="file"):
+        for message in messages:
+            log.handle(message)
+        done += all(message.levelno < logging.ERROR for message in messages)
     log.info("%d of %d predictions are in %s", done, len(inputs), folder)
     return DONE if done == len(inputs) else SOME_FAILED
+
+
+def _outcomes(
+    work: Callable[[Path], Messages], files: Sequence[Path], processes: int
+) -> Iterator[Messages]:
+    """In order, as they come. Forked workers inherit the loaded model."""
+    if processes <= 1:
+        yield from map(work, files)
+        return
+    try:
+        with ProcessPoolExecutor(processes, PROCESSES, settle_in) as pool:
+            yield from pool.map(work, files)
+    except BrokenProcessPool as error:
+        raise OSError(f"the prediction stopped: {KILLED}") from error
+
+
+def _predict(
+    model: Path, device: str, folder: Path, samples: int, seed: int, file: Path
+) -> Messages:
+    """Write one file's results, and return what was logged, for the main process to show."""
+    predictor, kept = open_predictor(model, device), BufferingHandler(maxsize)
+    existing = partial(naming.existing, folder, predictor.prefix(file), predictions_only=True)
+    shown, log.handlers = log.handlers, [kept]
+    try:
+        written = predictor.predict_file(file, folder, samples=samples, seed=seed)
+    except (InputError, OSError) as error:
+        log.error("%s", f"{error}{retire(existing() if file.exists() else [], folder)}")
+    else:
+        for surplus in set(existing()) - set(written):
+            surplus.unlink()
+    finally:
+        log.handlers = shown
+    return kept.buffer

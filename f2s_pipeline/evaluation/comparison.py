@@ -40,7 +40,9 @@ def compare(
         counts = np.array([len(own) for own in own_runs])
         # Identification needs everyone in each round, but a run that comes again is not counted.
         rounds = [
-            _score(model, [own[turn % len(own)] for own in own_runs], measured)[turn < counts]
+            _score(model, baseline, [own[turn % len(own)] for own in own_runs], measured)[
+                turn < counts
+            ]
             for turn in range(counts.max())
         ]
         pairs = tqdm(
@@ -80,10 +82,12 @@ def _predict(model: Model, person: Person, seed: int) -> list[Prediction]:
         ]
 
 
-def _score(model: Model, predictions: Sequence[Prediction], measured: np.ndarray) -> pd.DataFrame:
+def _score(
+    model: Model, baseline: Prediction, predictions: Sequence[Prediction], measured: np.ndarray
+) -> pd.DataFrame:
     marginals, known = model.marginals, ~np.isnan(measured)
     expected = np.stack([prediction.expected for prediction in predictions])
-    table = scores.score_people(expected, measured, model.group_mean().expected)
+    table = scores.score_people(expected, measured, baseline.expected)
     # A partly measured connectome's shares are of the measured part alone.
     measured = measured * (expected * known).sum(axis=1, keepdims=True)
 

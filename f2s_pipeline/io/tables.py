@@ -19,9 +19,7 @@ from f2s_pipeline.io.files import (
     Metadata,
     encode_json,
     read_text,
-    write_atomically,
-    write_json,
-    write_together,
+    write_together
 )
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
@@ -155,14 +153,19 @@ def read_numbers(path: Path) -> Numbers:
 
 def write_numbers(path: Path, table: Numbers, metadata: Metadata, digits: int = 7) -> list[Path]:
     """Write a TSV and its sidecar. Row names, if any, go in a first column called Node."""
-    template = "\t".join([f"%.{digits}g"] * table.values.shape[1])
-    lines = [(template % tuple(row)).replace("nan", "n/a") for row in table.values.tolist()]
+    # Each number is formatted once, which halves the time of a symmetric matrix.
+    bits, places = np.unique(table.values.astype(np.float64).view(np.int64), return_inverse=True)
+    texts = f"%.{digits}g " * len(bits) % tuple(bits.view(np.float64).tolist())
+    cells = np.array(texts.replace("nan", "n/a").split(), object)[places]
+    lines = list(map("\t".join, cells.reshape(table.values.shape).tolist()))
     header = [_quoted(name) for name in table.columns or ()]
     if table.rows:
         header = ["Node", *header]
         lines = [f"{_quoted(name)}\t{line}" for name, line in zip(table.rows, lines, strict=True)]
     text = "\n".join(["\t".join(header), *lines, ""])
-    return [write_json(naming.sidecar(path), metadata), write_atomically(path, text.encode())]
+    files = {naming.sidecar(path): encode_json(metadata), path: text.encode()}
+    write_together(files)
+    return list(files)
 
 
 def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[Path]:
