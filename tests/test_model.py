@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import contents, errors, one, read_matrix, scores_of, write_pairs
+from helpers import contents, errors, read_matrix, scores_of, write_pairs
 
 from f2s_pipeline.connectivity import Scan, to_edges
 from f2s_pipeline.errors import InputError
+from f2s_pipeline.model import cpu
 from f2s_pipeline.model.card import STARTER, read_card
+from f2s_pipeline.model.network.betweenness import soft_betweenness
+from f2s_pipeline.model.network.generator import Condition
+from f2s_pipeline.model.network.paper import PaperGenerator
+from f2s_pipeline.model.presets import PRESETS
 from f2s_pipeline.model.storage import load_model, save_model
 from f2s_pipeline.model.training import Options, train
 from f2s_pipeline.simulation.people import simulate_cohort
@@ -49,6 +54,45 @@ def test_samples_follow_their_own_person(model, cohort):
     assert scores_of([p.samples.mean(axis=0) for p in predictions], cohort)["individual_r"] > 0.3
     assert (predictions[0].samples == 0).any()
     assert not np.array_equal(*predictions[0].samples[:2])
+
+
+def test_a_sample_does_not_depend_on_how_many_are_drawn(model, cohort):
+    few, many = (model.predict(cohort.scans[50], samples=count).samples for count in (3, 6))
+    np.testing.assert_array_equal(few, many[:3])
+    assert len(np.unique(many, axis=0)) == 6
+
+
+def test_the_fast_paths_of_a_large_batch_keep_its_values_and_gradients(monkeypatch):
+    torch.manual_seed(0)
+    generator = PaperGenerator(40, 30, replace(PRESETS["paper"], width=32))
+    noisy, series, step = torch.randn(70, 780), torch.randn(70, 40, 30) / 5, torch.arange(70) % 10
+
+    def run(precision):
+        generator.zero_grad()
+        estimate = generator(noisy, Condition(series.to(precision), series[:, :0]), step)
+        estimate.square().sum().backward()
+        return estimate.detach(), torch.cat([p.grad.flatten() for p in generator.parameters()])
+
+    plain = run(torch.float32)
+    monkeypatch.setattr(cpu, "_CELLS_PER_THREAD", 16 * 40**2)
+    for precision, tolerance in ((torch.float32, 1e-4), (cpu.training_precision(noisy), 0.15)):
+        with cpu.fast_products(noisy):
+            for fast, exact in zip(run(precision), plain, strict=True):
+                assert (fast - exact).norm() < tolerance * exact.norm()
+
+
+def test_the_gradient_of_betweenness_is_its_slope():
+    """Two routes across a square nearly tie. A tail fixes the largest weight and the diameter."""
+
+    def of_square(sides):
+        matrix = torch.zeros(7, 7, dtype=torch.float64)
+        matrix[[0, 1, 0, 2], [1, 3, 2, 3]] = sides
+        matrix[[0, 4, 0], [4, 5, 6]] = torch.tensor([1, 0.3, 0.3], dtype=torch.float64)
+        return soft_betweenness(matrix[*torch.triu_indices(7, 7, 1)][None])
+
+    sides = torch.tensor([0.9, 0.91, 0.92, 0.9], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.functional.jacobian(of_square, sides).abs().max() > 0.1
+    assert torch.autograd.gradcheck(of_square, sides)
 
 
 def test_the_signals_scale_and_form_do_not_matter(model, cohort):
@@ -121,16 +165,19 @@ def test_the_starter_resembles_an_unrelated_aal90_cohort(real_data):
     )
 
 
-def test_predict_goes_on_past_a_bad_file(model_file, cohort, tmp_path, f2s):
-    write_pairs(tmp_path / "in", cohort.select([50]))
-    good, bad = one(tmp_path / "in", "*timeseries.tsv"), tmp_path / "bad.csv"
+def test_predict_goes_on_past_a_bad_file_in_any_number_of_processes(
+    model_file, cohort, tmp_path, f2s
+):
+    write_pairs(tmp_path / "in", cohort.select(range(50, 57)))
+    good, bad = sorted((tmp_path / "in").glob("*timeseries.tsv")), tmp_path / "bad.csv"
     bad.write_text("a,b\n1,2\n")
     options = ["--model", model_file, "--output-dir"]
-    status, log = f2s("predict", bad, good, *options, tmp_path / "both")
+    status, log = f2s("predict", bad, *good, *options, tmp_path / "both", "--nprocs", 2)
     assert (status, len(errors(log))) == (1, 1)
-    f2s("predict", good, *options, tmp_path / "alone")
+    assert "7 of 8 predictions" in log
+    f2s("predict", *good[::-1], *options, tmp_path / "alone", "--nprocs", 1)
     assert contents(tmp_path / "both") == contents(tmp_path / "alone") != {}
-    assert f2s("predict", good, tmp_path / good.name, *options, tmp_path / "clash")[0] == 2
+    assert f2s("predict", good[0], tmp_path / good[0].name, *options, tmp_path / "clash")[0] == 2
 
 
 def test_train_refuses_before_it_starts(cohort, tmp_path, f2s):
@@ -147,11 +194,31 @@ def test_asking_for_a_missing_gpu_is_an_error():
 
 @needs_gpu
 @pytest.mark.parametrize("preset", ["default", "paper"])
-def test_cuda_and_cpu_agree(preset, cohort, tmp_path):
-    save_model(train(cohort, replace(Options(preset, epochs=3), device="cuda")), tmp_path / "model")
-    cpu, gpu = (load_model(tmp_path / "model", d).predict(cohort.scans[0]) for d in ("cpu", "cuda"))
-    np.testing.assert_allclose(gpu.expected, cpu.expected, rtol=1e-2, atol=1e-6)
-    assert np.corrcoef(gpu.samples[0], cpu.samples[0])[0, 1] > 0.99
+@pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
+def test_a_model_from_either_device_predicts_alike_on_both(preset, trained_on, cohort, tmp_path):
+    save_model(train(cohort, Options(preset, epochs=3, device=trained_on)), tmp_path / "model")
+    on_cpu, on_gpu = (
+        load_model(tmp_path / "model", device).predict(cohort.scans[0], samples=4)
+        for device in ("cpu", "cuda")
+    )
+    for name in ("expected", "std", "lower", "upper"):
+        np.testing.assert_allclose(getattr(on_gpu, name), getattr(on_cpu, name), 1e-2, 1e-5)
+    sampling_noise = np.linalg.norm(on_cpu.samples - on_cpu.samples[::-1])
+    assert np.linalg.norm(on_gpu.samples - on_cpu.samples) < sampling_noise
+
+
+@needs_gpu
+def test_training_on_cuda_and_on_the_cpu_agree_within_sampling_noise(model, cohort):
+    on_gpu = train(cohort.select(range(48)), Options(epochs=10, device="cuda"))
+    scores = [
+        scores_of(
+            [each.predict(p.scans[0], samples=0).expected for p in cohort.people[48:]], cohort
+        )
+        for each in (model, on_gpu)
+    ]
+    assert scores[1]["skill"] == pytest.approx(scores[0]["skill"], abs=0.03)
+    losses = [each.card.learning_curve[-1]["held_out"] for each in (model, on_gpu)]
+    assert losses[1] == pytest.approx(losses[0], rel=0.15)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -15,12 +15,7 @@ import pandas as pd
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.io import arrays
-from f2s_pipeline.io.files import (
-    Metadata,
-    encode_json,
-    read_text,
-    write_together
-)
+from f2s_pipeline.io.files import Metadata, encode_json, read_text, write_together
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
 _SEPARATORS = ("\t", ";", ",")

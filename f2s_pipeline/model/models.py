@@ -25,6 +25,7 @@ from f2s_pipeline.model.tensors import TINY, Fitted, to_shares
 
 OTHER_RECIPE_TRUST = 0.5
 _SHOWN_STEPS = (100, 60, 40, 20, 10, 0)
+_LARGEST_BATCH = 32  # of samples
 SHORT_SCAN = 0.5  # of the training scans' length
 
 
@@ -83,19 +84,16 @@ class Model(nn.Module, ABC):
         scan.require_regions(len(self.card.regions))
         with threads(1):  # sums split over threads round differently
             reading = self.read(scan)
-            condition, decode = reading.condition, self.generator.decode
-            paths = (self._sample(condition, f"{seed} {name} {i}") for i in range(samples))
-            first = next(paths, None)
-            ends = [] if first is None else [first[-1], *(path[-1].clone() for path in paths)]
-            drawn = [decode(end, condition) for end in ends]
-            prediction = self._bounded(reading.expected, reading.shift, reading.trust, drawn)
-            if first is not None:
-                states = first[[(T - step) // STRIDE for step in _SHOWN_STEPS], 0]
-                prediction.trajectory.update(
-                    steps=np.array(_SHOWN_STEPS),
-                    states=states.half().numpy(force=True),
-                    connectomes=decode(states, condition).numpy(force=True),
-                )
+            trajectory: dict[str, np.ndarray] = {}
+            drawn: list[Tensor] = []
+            while len(drawn) < samples:
+                paths = self._sample(reading.condition, f"{seed} {name}", len(drawn))
+                trajectory = trajectory or self._trajectory(paths[:, 0], reading.condition)
+                drawn.extend(self.generator.decode(paths[-1], reading.condition))
+            prediction = self._bounded(
+                reading.expected, reading.shift, reading.trust, drawn[:samples]
+            )
+        prediction.trajectory.update(trajectory)
         prediction.warnings.extend(reading.warnings)
         if scan.missing.any():
             lost = some(np.array(self.card.regions)[scan.missing])
@@ -131,9 +129,23 @@ class Model(nn.Module, ABC):
             warnings=[],
         )
 
-    def _sample(self, condition: Condition, key: str) -> Tensor:
-        seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
-        return self.generator.sample(condition, torch.Generator().manual_seed(seed))
+    def _sample(self, condition: Condition, key: str, first: int) -> Tensor:
+        """The batch that starts with sample `first`.
+
+        Batches double in size and are drawn whole, so no sample depends on how many are wanted.
+        """
+        size = min(max(first, 1), _LARGEST_BATCH)
+        digests = (hashlib.sha256(f"{key} {first + i}".encode()).digest() for i in range(size))
+        streams = [torch.Generator().manual_seed(int.from_bytes(d[:7])) for d in digests]
+        return self.generator.sample(condition.repeated(size), streams)
+
+    def _trajectory(self, path: Tensor, condition: Condition) -> dict[str, np.ndarray]:
+        states = path[[(T - step) // STRIDE for step in _SHOWN_STEPS]]
+        return {
+            "steps": np.array(_SHOWN_STEPS),
+            "states": states.half().numpy(force=True),
+            "connectomes": self.generator.decode(states, condition).numpy(force=True),
+        }
 
     def _mismatches(self, scan: Scan) -> dict[str, float]:
         """How a scan's making differs from the training scans', and the trust that each leaves."""

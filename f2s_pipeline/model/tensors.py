@@ -10,6 +10,7 @@ from f2s_pipeline import connectivity
 from f2s_pipeline.errors import InputError
 
 TINY = 1e-20
+Random = torch.Generator | list[torch.Generator]  # one stream for a batch, or one for each row
 
 
 class Fitted(nn.Module):
@@ -50,8 +51,19 @@ def identity_like(matrices: Tensor) -> Tensor:
 
 
 def invert(matrices: Tensor) -> Tensor:
-    """Of positive definite matrices. torch's batched LU breaks once the thread count was set."""
+    """Of positive definite matrices. On a CPU, batched LU breaks once the threads were set."""
+    if matrices.is_cuda:  # where cholesky_inverse makes the host wait, to check for errors
+        return torch.linalg.inv_ex(matrices).inverse
     return torch.cholesky_inverse(torch.linalg.cholesky_ex(matrices).L)
+
+
+def normal_like(like: Tensor, random: Random) -> Tensor:
+    """Drawn on the generator's device, whatever `like` is on, so every device draws the same."""
+    if isinstance(random, list):
+        return torch.stack([torch.randn(like.shape[1:], generator=row) for row in random]).to(
+            like.device
+        )
+    return torch.randn(like.shape, generator=random, device=random.device).to(like.device)
 
 
 def to_shares(edges: Tensor) -> Tensor:

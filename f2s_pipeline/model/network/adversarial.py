@@ -100,7 +100,8 @@ class Trainer:
         order = torch.randperm(len(self.examples), generator=self.random, device=self.device)
         batches = order.tensor_split(math.ceil(len(order) / self.preset.batch))
         results = [self.step(people) for people in batches]
-        return {name: torch.stack([r[name] for r in results]).mean().item() for name in results[0]}
+        means = torch.stack([torch.stack(list(terms.values())) for terms in results]).mean(0)
+        return dict(zip(results[0], means.tolist(), strict=True))
 
     def step(self, people: Tensor) -> dict[str, Tensor]:
         batch = self.examples.take(people)
@@ -142,7 +143,10 @@ class Trainer:
     @torch.no_grad()
     def held_out_loss(self, held_out: Examples) -> float:
         """The reconstruction loss over all steps, with the same noise every time."""
-        random, total = torch.Generator(self.device).manual_seed(0), 0.0
+        random, total = (
+            torch.Generator(self.device).manual_seed(0),
+            torch.zeros((), device=self.device),
+        )
         draws = torch.arange(max(_HELD_OUT_DRAWS, len(held_out)), device=self.device)
         for draw in draws.split(self.preset.batch):
             batch, step = held_out.take(draw % len(held_out)), 1 + draw * STEPS // len(draws)
@@ -154,8 +158,8 @@ class Trainer:
             loss = losses.reconstruction_loss(
                 estimate, batch.clean, self.preset.reconstruction_power
             )
-            total += loss.item() * len(draw)
-        return total / len(draws)
+            total += loss * len(draw)
+        return total.item() / len(draws)
 
     @staticmethod
     def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

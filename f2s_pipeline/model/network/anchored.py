@@ -10,7 +10,7 @@ from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.layers import RegionEncoder
 from f2s_pipeline.model.network.prior import GaussianPrior
 from f2s_pipeline.model.presets import Preset
-from f2s_pipeline.model.tensors import to_edges, to_matrix, to_shares
+from f2s_pipeline.model.tensors import Random, to_edges, to_matrix, to_shares
 
 _NODE_FEATURES, _GRAM_RANK = 6, 8
 _TERMS, _TRAITS, _GATE_WIDTH = 9, 4, 16
@@ -92,9 +92,7 @@ class AnchoredGenerator(Generator):
         correction = (gates * terms).sum(1) / _GATE_WIDTH**0.5
         return NOISE_STD * (gaussian + (1 - retained).sqrt() * correction)
 
-    def step_back(
-        self, estimate: Tensor, noisy: Tensor, step: Tensor, random: torch.Generator
-    ) -> Tensor:
+    def step_back(self, estimate: Tensor, noisy: Tensor, step: Tensor, random: Random) -> Tensor:
         """DDPM's posterior, from a draw of A₀: with long strides its mean would lose variance."""
         doubt = self.prior.doubt(self.schedule.retained[step, None], random)
         clean = estimate + NOISE_STD * doubt

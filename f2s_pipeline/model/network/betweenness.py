@@ -35,7 +35,7 @@ class _SoftBetweenness(torch.autograd.Function):
         diameter = (distance.nan_to_num() * linked).amax(-1, keepdim=True)
         usable = lengths.clone().lt_(1.1 * diameter)  # longer edges are on no shortest path
         cost = (lengths * (_SHARPNESS / diameter)).clamp_max(2 * _SHARPNESS)
-        hops = cost.double().neg_().exp_().mul_(usable)
+        hops = cost.neg().double().exp_().mul_(usable)
 
         system, linked = to_matrix(hops), to_matrix(linked)
         damping = (2 * system.sum(-1).amax(-1, keepdim=True)).clamp_min(1).reciprocal()

@@ -7,15 +7,16 @@ Connectomes are held as upper triangles, so they are symmetric with a zero diago
 import torch
 from torch import Tensor, nn
 
+from f2s_pipeline.model.tensors import Random, normal_like
+
 T, STRIDE = 100, 10
 STEPS = T // STRIDE
 NOISE_STD = 0.5**0.5  # of one entry of (ε + εᵀ) / 2
 
 
-def symmetric_noise(like: Tensor, generator: torch.Generator) -> Tensor:
-    """Eq. 1's (ε + εᵀ) / 2. It is drawn on the generator's device, whatever `like` is on."""
-    noise = torch.randn(like.shape, generator=generator, device=generator.device)
-    return NOISE_STD * noise.to(like.device)
+def symmetric_noise(like: Tensor, random: Random) -> Tensor:
+    """Eq. 1's (ε + εᵀ) / 2."""
+    return NOISE_STD * normal_like(like, random)
 
 
 class Schedule(nn.Module):

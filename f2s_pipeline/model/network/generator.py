@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from f2s_pipeline.model.cpu import fast_products
 from f2s_pipeline.model.network.diffusion import STEPS, Schedule, symmetric_noise
+from f2s_pipeline.model.tensors import Random
 
 _DRAWS = 2  # each is used with both signs
 
@@ -20,6 +21,10 @@ class Condition(NamedTuple):
 
     def take(self, people: Tensor) -> "Condition":
         return Condition(self.nodes[people], self.edges[people])
+
+    def repeated(self, times: int) -> "Condition":
+        """Of one person."""
+        return Condition(self.nodes.repeat(times, 1, 1), self.edges.repeat(times, 1, 1))
 
     def to(self, device: torch.device) -> "Condition":
         return Condition(self.nodes.to(device), self.edges.to(device))
@@ -37,16 +42,14 @@ class Generator(nn.Module, ABC):
         """The estimate of A₀."""
 
     @abstractmethod
-    def step_back(
-        self, estimate: Tensor, noisy: Tensor, step: Tensor, random: torch.Generator
-    ) -> Tensor:
+    def step_back(self, estimate: Tensor, noisy: Tensor, step: Tensor, random: Random) -> Tensor:
         """A draw of A one step earlier."""
 
     @abstractmethod
     def decode(self, clean: Tensor, condition: Condition) -> Tensor:
         """A₀ as shares of streamlines."""
 
-    def sample(self, condition: Condition, random: torch.Generator) -> Tensor:
+    def sample(self, condition: Condition, random: Random) -> Tensor:
         """Algorithm 2: (steps + 1, people, edges), from pure noise to A₀."""
         people = len(condition.nodes)
         states = [symmetric_noise(condition.nodes.new_empty(people, self.edge_count), random)]

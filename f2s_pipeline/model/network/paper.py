@@ -12,7 +12,7 @@ from f2s_pipeline.model.network.diffusion import symmetric_noise
 from f2s_pipeline.model.network.generator import Condition, Generator
 from f2s_pipeline.model.network.layers import RegionEncoder
 from f2s_pipeline.model.presets import Preset
-from f2s_pipeline.model.tensors import to_edges, to_matrix, to_shares
+from f2s_pipeline.model.tensors import Random, to_edges, to_matrix, to_shares
 
 
 class PaperGenerator(Generator):
@@ -45,9 +45,7 @@ class PaperGenerator(Generator):
         gram = to_edges(features @ features.mT) / features.shape[-1] ** 0.5
         return torch.sigmoid(self.gain * gram + self.bias)
 
-    def step_back(
-        self, estimate: Tensor, noisy: Tensor, step: Tensor, random: torch.Generator
-    ) -> Tensor:
+    def step_back(self, estimate: Tensor, noisy: Tensor, step: Tensor, random: Random) -> Tensor:
         """Eq. 7."""
         return self.schedule.diffuse(estimate, step - 1, symmetric_noise(estimate, random))
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from f2s_pipeline.model.marginals import normal_scores
-from f2s_pipeline.model.tensors import Fitted, to_edges, to_matrix
+from f2s_pipeline.model.tensors import Fitted, Random, normal_like, to_edges, to_matrix
 
 _MOST_FACTORS, _PEOPLE_PER_FACTOR = 4, 12
 _PRIOR_PEOPLE = 2  # the weight with which each variance is drawn toward the mean of its kind
@@ -28,10 +28,9 @@ class GaussianPrior(Fitted):
         """E[clean | noisy], where noisy = √retained · clean + √(1 − retained) · noise."""
         return retained.sqrt() * self._filter(noisy, retained, 1)
 
-    def doubt(self, retained: Tensor, random: torch.Generator) -> Tensor:
+    def doubt(self, retained: Tensor, random: Random) -> Tensor:
         """A draw of clean − E[clean | noisy]."""
-        shape = len(retained), len(self.unit)
-        noise = torch.randn(shape, generator=random, device=random.device).to(retained.device)
+        noise = normal_like(retained.expand(-1, len(self.unit)), random)
         return (1 - retained).sqrt() * self._filter(noise, retained, 0.5)
 
     def _filter(self, edges: Tensor, retained: Tensor, power: float) -> Tensor:
