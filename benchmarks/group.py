@@ -10,7 +10,7 @@ from pathlib import Path
 import cohorts
 import numpy as np
 import pandas as pd
-from participant import measure
+from speed.measuring import measure
 
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.cohort import Cohort, Person

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
-from participant import measure
 from scipy.spatial.transform import Rotation
+from speed.measuring import measure
 
 from f2s_pipeline.atlas import packaged
 from f2s_pipeline.evaluation.overlap import mean_dice
