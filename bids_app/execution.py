@@ -13,7 +13,7 @@ from f2s_bids_app.diffusion_runs import Diffusion
 from f2s_bids_app.discovery import Refusal, Run
 from f2s_bids_app.indexing import is_raw
 from f2s_bids_app.raw_runs import NO_T1W, RawRun
-from f2s_bids_app.request import Job
+from f2s_bids_app.request import Job, images
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, Unsuitable
 from f2s_pipeline.io import records
@@ -63,9 +63,11 @@ class Execution:
         """Return how many of the runs were finished."""
         logging.getLogger("nipype.workflow").setLevel(logging.CRITICAL)
         for run in runs:
-            self.record(_images(run), records.FAILED, _INTERRUPTED, unless_known=True)
+            self.record(run, records.FAILED, _INTERRUPTED, unless_known=True)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
-            workflow = Workflow(f"f2s_wf_{short_hash(self.bids_dir)}", str(self.work_dir))
+            # Nipype's cache holds paths in full, so it is of no use once it has been moved.
+            name = f"f2s_wf_{short_hash(self.bids_dir, self.work_dir.resolve())}"
+            workflow = Workflow(name, str(self.work_dir))
             workflow.config["execution"] = {
                 "create_report": False,
                 "job_finished_timeout": _FILES_APPEAR_SECONDS,
@@ -78,16 +80,21 @@ class Execution:
     def refuse(self, refusal: Refusal) -> None:
         log.error("%s", refusal.error)
         status = records.SKIPPED if isinstance(refusal.error, Unsuitable) else records.FAILED
-        self.record(refusal.images, status, str(refusal.error))
+        self.record(refusal, status, str(refusal.error))
 
     def record(
-        self, images: Sequence[Path], status: str, reason: str = "", *, unless_known: bool = False
+        self, run: Job | Refusal, status: str, reason: str = "", *, unless_known: bool = False
     ) -> None:
         """For the group level."""
         reason = naming.relative(reason, self.bids_dir, self.output_dir, self.work_dir)
-        for name in set(map(naming.run, images)):
+        for image in images(run):
+            name, person = naming.run(image), image.relative_to(self.bids_dir).parts[0]
             if status == records.FAILED and not unless_known:
-                self.failed_people.add(name.split("_")[0])
+                self.failed_people.add(person)
+            if not name.startswith(
+                f"{person}_"
+            ):  # a stray copy says nothing of the run it is named for
+                continue
             with suppress(OSError):  # on a full disk, the run's own error is the one to show
                 records.write_status(
                     self.output_dir, name, self.atlas, status, reason, unless_known=unless_known
@@ -155,13 +162,13 @@ class Execution:
                 if isinstance(node.interface, RegisterT1w):
                     line = f"{run.files[0]}: its T1w cannot be used: {line}"
                 skipped = f"{Unsuitable.__module__}.{Unsuitable.__name__}: " in failure
-                self.record(_images(run), records.SKIPPED if skipped else records.FAILED, line)
+                self.record(run, records.SKIPPED if skipped else records.FAILED, line)
                 with suppress(OSError), lock(self.output_dir, run.files[0].name):
                     line += retire(self._outdated(run, node), self.output_dir)
                 log.error("%s", line)
             elif isinstance(node.interface, DerivativesSink | ConnectomeSink):
                 self.done += 1
-                self.record(_images(run), records.DONE)
+                self.record(run, records.DONE)
                 for caveat in self._caveats(run):
                     log.warning("%s: %s", run.files[0], caveat)
                 log.info("Done: %s", _title(run))
@@ -174,7 +181,7 @@ class Execution:
         if isinstance(failed.interface, _BEFORE_LABELS):
             lost.append(folder / naming.labels(run.bold, self.atlas))
         if isinstance(failed.interface, (*_BEFORE_LABELS, ExtractRawSeries, GatherConfounds)):
-            lost.append(folder / naming.confounds(run.bold))
+            lost.append(folder / naming.confounds(run.bold, self.atlas))
         return naming.existing(folder, naming.prefix(run.bold, self.atlas)) + naming.with_sidecars(
             lost
         )
@@ -199,10 +206,6 @@ class Execution:
             details = write_atomically(self.work_dir / "crashes" / f"{name}.txt", failure.encode())
             line += f" (details in {details})"
         return line
-
-
-def _images(run: Job) -> list[Path]:
-    return run.images if isinstance(run, Diffusion) else [run.bold]
 
 
 def _size_gb(path: Path) -> float:

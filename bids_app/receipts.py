@@ -1,11 +1,11 @@
 """Proof that a person needs no more work, which can be checked without building their workflow."""
 
 import hashlib
-from pathlib import Path
 
 from f2s_bids_app.discovery import Refusal
-from f2s_bids_app.request import Job, Request
+from f2s_bids_app.request import Job, Request, images
 from f2s_pipeline import naming
+from f2s_pipeline.io import records
 from f2s_pipeline.io.files import write_atomically
 from f2s_workflows.settings import short_hash
 
@@ -29,31 +29,29 @@ class Receipt:
         write_atomically(self.path, self._results())
 
     def holds(self) -> bool:
-        output_dir, atlas = self.request.output_dir, self.request.settings.atlas.name
-        lacks_page = (
-            any(self._files()) and not (output_dir / naming.page(self.person, atlas)).exists()
-        )
-        if self.request.reports and lacks_page:
+        request, atlas = self.request, self.request.settings.atlas.name
+        if not (self.path.is_file() and self.path.read_bytes() == self._results()):
             return False
-        return self.path.is_file() and self.path.read_bytes() == self._results()
+        recorded = records.read_statuses(request.output_dir, self.person, atlas)
+        runs = {naming.run(image) for one in request.found[self.person] for image in images(one)}
+        statuses = {status for run, (status, _) in recorded.items() if run in runs}
+        has_page = (request.output_dir / naming.page(self.person, atlas)).exists()
+        needs_page = request.reports and records.DONE in statuses
+        return records.FAILED not in statuses and (has_page or not needs_page)
 
     @staticmethod
     def _describe(one: Job | Refusal) -> object:
-        """The same wherever the dataset is mounted. The repetition time may be inherited."""
+        """The same wherever the dataset is mounted. Timings may be inherited."""
         files = list(one.images) if isinstance(one, Refusal) else one.files
-        return getattr(one, "repetition_time", None), [
+        return [getattr(one, name, None) for name in ("repetition_time", "echo_times")], [
             (path.name, path.stat().st_size, path.stat().st_mtime_ns)
             for path in naming.with_sidecars(files)
         ]
 
-    def _files(self) -> list[Path]:
-        pattern = f"sub-*_atlas-{self.request.settings.atlas.name}_*"
-        return sorted((self.request.output_dir / self.person).rglob(pattern))
-
     def _results(self) -> bytes:
         """Sidecars hold the settings; reading every table would be slow."""
-        digest = hashlib.sha256()
-        for path in self._files():
+        digest, pattern = hashlib.sha256(), f"sub-*_atlas-{self.request.settings.atlas.name}_*"
+        for path in sorted((self.request.output_dir / self.person).rglob(pattern)):
             about = path.read_bytes() if path.suffix == ".json" else b"%d" % path.stat().st_size
             digest.update(path.name.encode() + about)
         return digest.hexdigest().encode()

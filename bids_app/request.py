@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,11 @@ from f2s_workflows.settings import Settings
 
 log = logging.getLogger("f2s")
 Job = Run | RawRun | Diffusion
+
+
+def images(one: Job | Refusal) -> Sequence[Path]:
+    """Those that name its runs."""
+    return one.images if isinstance(one, Diffusion | Refusal) else [one.bold]
 
 
 @dataclass(frozen=True)

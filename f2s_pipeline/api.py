@@ -103,6 +103,7 @@ def _read(atlas: str | Path | AtlasFiles) -> Atlas:
 def _scan(data: Any, regions: list[str]) -> Scan:
     if isinstance(data, str | Path):
         return read_functional(Path(data), regions)
-    about = getattr(data, "attrs", {})
-    seconds = about.get("RepetitionTime") and about["RepetitionTime"] * len(data)
-    return replace(as_scan(data, regions), denoise=about.get("DenoiseStrategy"), seconds=seconds)
+    scan, about = as_scan(data, regions), getattr(data, "attrs", {})
+    spacing = about.get("RepetitionTime")  # which DataFrame.corr passes on to a matrix
+    seconds = spacing * len(scan.series) if spacing and scan.series is not None else None
+    return replace(scan, denoise=about.get("DenoiseStrategy"), seconds=seconds)

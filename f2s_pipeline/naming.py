@@ -70,9 +70,8 @@ def prefix(source: Path, atlas: str | None) -> str:
         dropped = (*_DESCRIBE_CONTENT, "echo") if ".nii" in source.suffixes else _DESCRIBE_CONTENT
         parts = [part for part in parts if part.split("-")[0] not in dropped]
     start = "_".join(parts)
-    return (
-        f"{start}_atlas-{atlas}" if atlas and atlas not in entities(Path(start)).values() else start
-    )
+    named = atlas in map(entities(Path(start)).get, ("atlas", "seg"))
+    return f"{start}_atlas-{atlas}" if atlas and not named else start
 
 
 def folder(source: Path) -> Path:
@@ -128,8 +127,9 @@ def labels(source: Path, atlas: str) -> str:
     return f"{prefix(source, atlas)}_{LABELS}"
 
 
-def confounds(source: Path) -> str:
-    return f"{prefix(source, None)}_desc-confounds_timeseries.tsv"
+def confounds(source: Path, atlas: str) -> str:
+    """They depend a little on the atlas, which is named unless it is the default."""
+    return f"{prefix(source, None if atlas == AAL90 else atlas)}_desc-confounds_timeseries.tsv"
 
 
 def brain_mask(source: Path) -> str:
@@ -139,7 +139,9 @@ def brain_mask(source: Path) -> str:
 def existing_tractography(directory: Path, source: Path, atlas: str) -> list[Path]:
     """A diffusion scan's results in a folder, with their sidecars."""
     names = [f"{prefix(source, atlas)}_{ending}" for ending in (EMPIRICAL, LENGTHS, TRACTOGRAM)]
-    names += [labels(source, atlas), brain_mask(source)]
+    counts = {path.name for path in directory.glob(f"{prefix(source, None)}_atlas-*_{EMPIRICAL}")}
+    shared = counts - set(names)  # the mask serves every atlas
+    names += [labels(source, atlas), *[brain_mask(source)] * (not shared)]
     return with_sidecars([directory / name for name in names])
 
 

@@ -2,6 +2,7 @@ import functools
 import gzip
 import http.server
 import threading
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -19,6 +20,7 @@ from helpers import (
 )
 from nilearn.maskers import NiftiLabelsMasker
 
+from f2s_pipeline import naming
 from f2s_pipeline.api import extract_series
 from f2s_pipeline.atlas.choice import find_atlas
 from f2s_pipeline.atlas.packaged import load_aal90, load_tissues
@@ -88,7 +90,7 @@ def test_an_atlas_may_be_large_label_the_ventricles_and_list_absent_regions(simu
         ("index,name\n1,a\n2,A\n3,c\n4,d\n5,e\n", "line 3: its name is repeated"),
         ("index,name\n1,a\n1,b\n3,c\n4,d\n5,e\n", "line 3: its index is repeated"),
         ("index,name\n1,a\n2,=b\n3,c\n4,d\n5,e\n", "line 3: a spreadsheet"),
-        ("1,a\n2,b\n3,c\n4,d\n5,e\n", "needs the columns index and name"),
+        ("x,y\n1,a\n2,b\n3,c\n4,d\n5,e\n", "needs the columns index and name"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused(table, cause, tmp_path):
@@ -110,15 +112,16 @@ def test_tractography_on_another_atlas(tmp_path, f2s):
 
     simulate_paired_dataset(tmp_path / "in", people=1, with_dwi=1)
     aal = load_aal90()
-    atlas = write_atlas(tmp_path / "turned.nii.gz", aal.regions, range(900, 0, -10))
+    atlas = write_atlas(tmp_path / "simulated.nii.gz", aal.regions, range(900, 0, -10))
     command = [tmp_path / "in", tmp_path / "out", "participant", "--tractography", "--dwi-only"]
     command += ["--streamlines", 1000, "--tracking", "deterministic"]
     assert f2s(*command)[0] == f2s(*command, "--atlas", atlas)[0] == 0
     usual, turned = (
-        one(tmp_path / "out", f"*atlas-{n}*empiricalSC*.tsv") for n in ("AAL90", "turned")
+        one(tmp_path / "out", f"*atlas-{n}*empiricalSC*.tsv") for n in ("AAL90", "simulated")
     )
     pd.testing.assert_frame_equal(read_matrix(turned).iloc[::-1, ::-1], read_matrix(usual))
-    assert sidecar(turned)["Atlas"] == "turned"
+    assert sidecar(turned)["Atlas"] == "simulated"
+    assert validator_errors(tmp_path / "out") == []
 
 
 @pytest.fixture
@@ -172,3 +175,7 @@ def test_templateflow_is_never_asked_unless_fetching(simulated, tmp_path, f2s, m
     monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path / "home"))
     status, log = f2s(simulated, tmp_path / "out", "participant", "--atlas", SCHAEFER)
     assert (status, f"f2s fetch {SCHAEFER}" in log, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_an_atlas_named_as_a_task_keeps_its_entity():
+    assert naming.prefix(Path("sub-1_task-motor_bold.nii"), "motor").endswith("_atlas-motor")

@@ -77,7 +77,8 @@ def test_an_array_with_a_damaged_participant_and_its_repair(tmp_path, f2s):
     assert not queue()
 
 
-def test_more_people_than_an_array_holds(simulated, tmp_path, f2s):
+def test_more_people_than_an_array_holds(simulated, tmp_path, f2s, monkeypatch):
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "5")
     for number in range(5):
         folder = tmp_path / f"in/sub-{number}/func"
         folder.mkdir(parents=True)
@@ -87,8 +88,11 @@ def test_more_people_than_an_array_holds(simulated, tmp_path, f2s):
     command = ["slurm", tmp_path / "in", tmp_path / "out", "--submit", *SMALL]
     status, log = f2s(*command, "--partition", "absent")
     assert (status, "Invalid partition" in log, queue()) == (2, True, [])
-    assert f2s(*command, "--sbatch-args=--hold")[0] == 0
+    command.append("--sbatch-args=--hold")
+    assert f2s(*command, "--group-partition", "absent")[0] == 2
+    assert "To run: the group job" in f2s(*command)[1]
     jobs = queue()
+    assert set(subprocess.check_output(["squeue", "-h", "-o%l"], text=True).split()) == {"2:00:00"}
     subprocess.run(["scancel", *jobs], check=True)
     wait()
     assert sorted(job.partition("_")[2] for job in jobs) == ["", "0", "0", "1", "2", "3"]
@@ -97,6 +101,7 @@ def test_more_people_than_an_array_holds(simulated, tmp_path, f2s):
 @pytest.mark.parametrize("plugin", ["SLURM", "SLURMGraph"])
 def test_nipypes_plugins(plugin, dataset, tmp_path, f2s, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SQUEUE_STATES", "PD")  # it must not hide running jobs
     out, arguments = tmp_path / AWKWARD, tmp_path / "plugin.json"
     one(dataset, "sub-02*bold.nii.gz").write_bytes(b"not an image")
     command = [dataset, out, "participant", "--plugin", plugin, "--plugin-args", arguments]
@@ -108,6 +113,7 @@ def test_nipypes_plugins(plugin, dataset, tmp_path, f2s, monkeypatch):
     before = len(finished_jobs())
     status, log = f2s(*command)
     (line,) = errors(log)
+    monkeypatch.delenv("SQUEUE_STATES")
     assert (status, "sub-02" in line, "damaged" in line, queue()) == (1, True, True, [])
     jobs = finished_jobs()[before:]
     assert {job["TimeLimit"] for job in jobs} == {"7"}
@@ -119,7 +125,7 @@ def test_nipypes_plugins(plugin, dataset, tmp_path, f2s, monkeypatch):
     assert set(tmp_path.iterdir()) == {dataset, out, arguments}
 
     before = len(finished_jobs())
-    assert f2s(*command, "--participant-label", "01")[0] == 0
+    assert f2s(*command[:-2], "--participant-label", "01")[0] == 0
     assert len(finished_jobs()) == before
     f2s(dataset, tmp_path / "local", "participant", "--participant-label", "01")
     assert contents(out / "sub-01") == contents(tmp_path / "local/sub-01")
@@ -131,6 +137,19 @@ def test_a_job_that_dies_is_not_taken_for_its_earlier_result(
 ):
     monkeypatch.setattr("f2s_bids_app.execution._FILES_APPEAR_SECONDS", 0.1)
     command = [dataset, tmp_path / "out", "participant", "--participant-label", "01"]
+    f2s(*command)
+    shutil.copy(one(dataset, "sub-02*bold.nii.gz"), one(dataset, "sub-01*bold.nii.gz"))
+    status, log = f2s(*command, "--plugin", plugin, "--work-dir", tmp_path / "[v2]")
+    assert (status, "another --work-dir" in log) == (2, True)
+    with monkeypatch.context() as patch:
+        patch.setattr("f2s_workflows.plugins.slurm._HEADROOM_GB", 10**6)
+        status, log = f2s(*command, "--plugin", plugin)
+    assert (status, "SLURM refused" in log, bool(contents(tmp_path / "out/sub-01"))) == (
+        2,
+        True,
+        True,
+    )
+
     f2s(*command)
     shutil.copy(one(dataset, "sub-02*bold.nii.gz"), one(dataset, "sub-01*bold.nii.gz"))
     (tmp_path / "plugin.json").write_text(json.dumps({"template": "#!/bin/bash\nkill -9 $$"}))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from helpers import contents
+from threadpoolctl import threadpool_limits
 
 from f2s_bids_app import allocation
 from f2s_bids_app.processes import map_in_processes
@@ -18,13 +19,18 @@ from f2s_workflows.wiring import make_node
 from nipype import Function, Workflow  # isort: skip
 
 
-def count_company(folder, name):
+def count_company(folder, name, wanted):
     import time
 
     import numpy  # noqa: F401
     from threadpoolctl import threadpool_info
 
     (folder / name).touch()
+    folder.with_name(f"{name}.started").touch()
+    for _ in range(1000):  # until the company that is due has come
+        if len(list(folder.parent.glob("*.started"))) >= wanted:
+            break
+        time.sleep(0.01)
     time.sleep(0.3)
     company = len(list(folder.iterdir()))
     (folder / name).unlink()
@@ -40,11 +46,14 @@ def test_nodes_stay_within_the_cpus_and_the_memory(cpus, memory_gb, threads, mos
     (folder := tmp_path / "running").mkdir()
     for name in "abc":
         node = make_node(Function(function=count_company), name, mem_gb=2, n_procs=threads)
-        node.inputs.trait_set(folder=folder, name=name)
+        node.inputs.trait_set(folder=folder, name=name, wanted=most)
         workflow.add_nodes([node])
-    workflow.run(LocalPlugin(lambda node, _: seen.append(node.result.outputs.out), cpus, memory_gb))
+    with threadpool_limits(2):
+        workflow.run(
+            LocalPlugin(lambda node, _: seen.append(node.result.outputs.out), cpus, memory_gb)
+        )
     assert len(seen) == 3
-    assert max(company for company, _ in seen) <= most
+    assert max(company for company, _ in seen) == most
     assert {blas for _, blas in seen} == {1}
 
 

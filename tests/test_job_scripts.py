@@ -44,6 +44,9 @@ def test_what_a_user_typed_reaches_the_jobs_as_text(simulated, tmp_path, f2s, ca
     root = tmp_path / AWKWARD
     bids, out, image = shutil.copytree(simulated, root / "in"), root / "out", root / "f2s.sif"
     image.write_text("an image")
+    bold, store = one(bids, "sub-01*bold.nii.gz"), tmp_path / "store"
+    store.mkdir()
+    bold.symlink_to(bold.rename(store / "content"))
     (bids / "participants.tsv").write_text(
         f"participant_id\tétat\nsub-01\t{AWKWARD}\nsub-02\t$(x)\n"
     )
@@ -62,6 +65,7 @@ def test_what_a_user_typed_reaches_the_jobs_as_text(simulated, tmp_path, f2s, ca
     mounts = list(csv.reader(word for word in task_call if word.startswith("type=bind")))
     assert ["type=bind", f"source={bids}", f"destination={bids}", "ro"] in mounts
     assert ["type=bind", f"source={out}", f"destination={out}"] in mounts
+    assert ["type=bind", f"source={store}", f"destination={store}", "ro"] in mounts
     assert ("--nv" in task_call, "--nv" in group_call) == (True, False)
     for directive in ("--array=0-1", "--gres=gpu:a100:1", "--time=1-0", "--account=lab"):
         assert f"#SBATCH {directive}\n" in array.read_text()
@@ -98,6 +102,18 @@ def test_only_those_who_need_work_are_submitted(dataset, tmp_path, f2s):
     assert pending(reports=True) == "sub-01"
     one(dataset, "sub-02*preproc_bold.json").write_text('{"RepetitionTime": 2}')
     assert pending() == "sub-02"
+    bold = one(dataset, "sub-01*bold.nii.gz")
+    aside = bold.rename(tmp_path / "aside")
+    bold.symlink_to("unfetched")
+    f2s(dataset, out, "participant", "--participant-label", "01")
+    aside.replace(bold)
+    assert pending() == "sub-01, sub-02"  # the group level would leave a failed run out
+    f2s(dataset, out, "participant", "--participant-label", "01")
+
+    shutil.copy(bold, stray := dataset / "sub-02/func" / bold.name)
+    assert f2s(dataset, out, "participant", "--participant-label", "02")[0] == 1
+    assert pending() == "sub-02"
+    stray.unlink()
     one(out, "sub-01*lowerSC*.tsv").unlink()
     assert pending() == "sub-01, sub-02"
 

@@ -226,6 +226,9 @@ def test_one_output_folder_takes_one_dataset(simulated, dataset, tmp_path, f2s):
     status, log = f2s(simulated, tmp_path / "out", "participant")
     assert (status, "another dataset" in log) == (2, True)
     assert f2s(dataset.rename(tmp_path / "moved"), tmp_path / "out", "participant")[0] == 0
+    assert (
+        f2s(tmp_path / "moved", (tmp_path / "out").rename(tmp_path / "kept"), "participant")[0] == 0
+    )
 
 
 def test_eight_jobs_can_share_their_folders(tmp_path, f2s):

@@ -48,7 +48,8 @@ def init_raw_bold_wf(settings: Settings, name: str = "bold_wf") -> Workflow:
     realign = make_node(Realign(), "realign", mem_gb=0.4)
     register = make_node(RegisterScan(**settings.atlas_inputs), "register", mem_gb=0.4)
     extract = make_node(ExtractRawSeries(**settings.atlas_inputs), "extract", mem_gb=0.4)
-    confounds = make_node(GatherConfounds(), "confounds", run_without_submitting=True)
+    gather = GatherConfounds(atlas_name=settings.atlas.name)
+    confounds = make_node(gather, "confounds", run_without_submitting=True)
     denoise = denoise_node(settings)
     workflow = Workflow(name)
     workflow.connect([

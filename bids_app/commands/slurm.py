@@ -2,17 +2,15 @@
 
 import logging
 import shlex
-import sys
 from argparse import Namespace
 from pathlib import Path
 
 from f2s_bids_app.commands import DONE
-from f2s_bids_app.parser import rewrite
 from f2s_bids_app.receipts import Receipt
 from f2s_bids_app.request import Request, read_request
 from f2s_bids_app.slurm import scripts, submissions
+from f2s_bids_app.slurm.jobs import job_scripts
 from f2s_pipeline.errors import InputError, some
-from f2s_pipeline.io.atlases import AAL90_FILES
 from f2s_pipeline.io.dataset import lock
 from f2s_pipeline.io.participants import read_groups
 from f2s_workflows import scheduler
@@ -42,37 +40,18 @@ def _require_runs_and_groups(request: Request, arguments: Namespace) -> None:
 
 
 def _plan(request: Request, arguments: Namespace) -> int:
+    # The queue comes first: a task that ends meanwhile then has its receipt.
+    queue = submissions.read_queue(request.output_dir)
     receipts = [Receipt(request, person) for person, own in request.found.items() if own]
-    queued, missing = (
-        submissions.unfinished(request.output_dir),
-        [r for r in receipts if not r.holds()],
-    )
-    wanted = [receipt for receipt in missing if receipt.name not in queued]
+    missing = [receipt for receipt in receipts if not receipt.holds()]
+    wanted = [receipt for receipt in missing if receipt.name not in queue.receipts]
     counts = len(receipts) - len(missing), len(missing) - len(wanted), len(wanted)
     log.info("Participants: %d finished, %d in the queue, %d to run.", *counts)
-    if not wanted:
-        log.info(
-            "There is nothing to submit. `f2s BIDS_DIR OUTPUT_DIR group` redoes the group level."
-        )
+    if not (wanted or queue.lacks_group_job):
+        log.info("There is nothing to submit. To redo the group level, run it directly.")
         return DONE
-    if not (size := arguments.max_array_size or submissions.largest_array()):
-        raise InputError("this cluster has job arrays turned off; use --plugin SLURM")
-
-    starts = enumerate(range(0, len(wanted), size), 1)
-    arrays = {
-        f"participants-{number}.sbatch": wanted[start : start + size] for number, start in starts
-    }
-    folder, files = (
-        submissions.next_folder(request.output_dir),
-        _job_scripts(request, arguments, arrays),
-    )
-    extra = [*arguments.sbatch_args, f"--comment={submissions.tag(request.output_dir)}"]
-    files[scripts.SUBMIT] = scripts.submit_script(
-        folder, list(arrays), sorted(set(queued.values())), extra, in_turn=bool(arguments.throttle)
-    )
-    tasks = {name: [receipt.name for receipt in own] for name, own in arrays.items()}
-    submit = submissions.write(folder, files, tasks)
-    log.info("To run: %s", some(receipt.person for receipt in wanted))
+    submit = _write(request, arguments, wanted, queue)
+    log.info("To run: %s", some(receipt.person for receipt in wanted) or "the group job")
     if not arguments.submit:
         log.info("Nothing was submitted. Add --submit, or run: bash %s", shlex.quote(str(submit)))
         return DONE
@@ -82,45 +61,28 @@ def _plan(request: Request, arguments: Namespace) -> int:
     return DONE
 
 
-def _job_scripts(
-    request: Request, arguments: Namespace, arrays: dict[str, list[Receipt]]
-) -> dict[str, str]:
-    atlas, gpu = request.settings.atlas, arguments.gpu or arguments.device == "cuda"
-    asked = {
-        "partition": arguments.partition,
-        "account": arguments.account,
-        "time": arguments.time,
-        "nodes": 1,
-        "cpus-per-task": arguments.nprocs,
-        "mem": f"{arguments.mem}M",
+def _write(
+    request: Request, arguments: Namespace, wanted: list[Receipt], queue: submissions.Queue
+) -> Path:
+    if not (size := arguments.max_array_size or submissions.largest_array()):
+        raise InputError("this cluster has job arrays turned off; use --plugin SLURM")
+    starts = enumerate(range(0, len(wanted), size), 1)
+    arrays = {
+        f"participants-{number}.sbatch": wanted[start : start + size] for number, start in starts
     }
-    files = {"atlas": atlas.image, "atlas_table": atlas.table} if atlas != AAL90_FILES else {}
-    # A task that was given a GPU and finds none must fail, and not hold it idle.
-    device = {"device": "cuda"} if gpu else {}
-    task = _start(request, arguments, gpu)
-    task += rewrite(arguments, "participant", participant_label=None, **files, **device)
-    group = _start(request, arguments, False)
-    group += rewrite(arguments, "group", participant_label=None, atlas=atlas.name)
-
-    gres = ":".join(filter(None, ("gpu", arguments.gpu_type, "1"))) if gpu else None
-    texts, throttle = {}, f"%{arguments.throttle}" if arguments.throttle else ""
-    for name, receipts in arrays.items():
-        own = {"array": f"0-{len(receipts) - 1}{throttle}", "gres": gres}
-        labels = [receipt.person.removeprefix("sub-") for receipt in receipts]
-        texts[name] = scripts.array_script(labels, task, {"job-name": "f2s"} | asked | own)
-    asked["partition"] = arguments.group_partition or arguments.partition
-    texts[scripts.GROUP] = scripts.group_script(group, {"job-name": "f2s-group"} | asked)
-    return texts
-
-
-def _start(request: Request, arguments: Namespace, gpu: bool) -> list[str]:
-    """The words that start f2s in a job."""
-    if not arguments.image:
-        return [sys.executable, "-m", "f2s_bids_app"]
-    read: list[Path | None] = [request.bids_dir, *request.settings.atlas_inputs.values()]
-    read += [arguments.model, arguments.bids_filter_file, arguments.participants_file]
-    # A participant's folder may be a link to another disk.
-    homes = {(request.bids_dir / person).resolve().parent for person in request.found}
-    request.work_dir.mkdir(parents=True, exist_ok=True)
-    written = [request.output_dir, request.work_dir]
-    return scripts.in_image(arguments.image, [*filter(None, read), *homes], written, gpu)
+    people = {name: [receipt.person for receipt in own] for name, own in arrays.items()}
+    folder, files = (
+        submissions.next_folder(request.output_dir),
+        job_scripts(request, arguments, people),
+    )
+    # Someone who is queued with other options must get these ones last.
+    overlaps = any(receipt.person in queue.people for receipt in wanted)
+    files[scripts.SUBMIT] = scripts.submit_script(
+        folder,
+        files,
+        queue.jobs,
+        [*arguments.sbatch_args, f"--comment={submissions.tag(request.output_dir)}"],
+        in_turn=bool(arguments.throttle) or overlaps,
+    )
+    tasks = {name: [receipt.name for receipt in own] for name, own in arrays.items()}
+    return submissions.write(folder, files, tasks)

@@ -1,7 +1,5 @@
 """The text of the job scripts. Whatever a user typed is quoted for the shell that reads it."""
 
-import csv
-import io
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +8,14 @@ from f2s_workflows.scheduler import log_pattern
 
 SUBMIT, GROUP, SUBMITTED, LOGS = "submit.sh", "group.sbatch", "submitted.txt", "logs"
 _GPUS = "CUDA_VISIBLE_DEVICES"
+_OVERRIDES = {
+    "partition": "SBATCH_PARTITION",
+    "account": "SBATCH_ACCOUNT",
+    "time": "SBATCH_TIMELIMIT",
+    "mem": "SBATCH_MEM_PER_NODE SBATCH_MEM_PER_CPU SBATCH_MEM_PER_GPU",
+    "gres": "SBATCH_GRES",
+    "array": "SBATCH_ARRAY_INX",
+}
 Options = Mapping[str, object]  # of sbatch; those that are None are left out
 
 
@@ -31,13 +37,24 @@ def group_script(command: Sequence[str], options: Options) -> str:
 
 
 def submit_script(
-    folder: Path, arrays: Sequence[str], earlier: Sequence[str], extra: Sequence[str], in_turn: bool
+    folder: Path,
+    jobs: Mapping[str, str],
+    earlier: Sequence[str],
+    extra: Sequence[str],
+    in_turn: bool,
 ) -> str:
-    """The group job waits for the `earlier` jobs too. Arrays go `in_turn` to share one throttle."""
+    """The group job waits for all others, the `earlier` ones too; `in_turn`, so does each array."""
+    arrays = [name for name in jobs if name != GROUP]
+    stated = [
+        names
+        for option, names in _OVERRIDES.items()
+        if f"#SBATCH --{option}=" in "".join(jobs.values())
+    ]
     lines = [
         "#!/bin/bash",
         "set -euo pipefail",
         f"cd {shlex.quote(str(folder))}",
+        f"unset {' '.join(stated)}  # they would override the scripts",
         f"after={shlex.quote(''.join(f':{job}' for job in earlier))}",
         "",
         "submit() {",
@@ -55,21 +72,6 @@ def submit_script(
     )
     lines += [f"submit {name} {of_task} {dependency * in_turn}".rstrip() for name in arrays]
     return "\n".join([*lines, f"submit {GROUP} {of_group} {dependency}", ""])
-
-
-def in_image(image: Path, read: Sequence[Path], written: Sequence[Path], gpu: bool) -> list[str]:
-    """The words that start f2s under Apptainer, with these paths where they are on the host."""
-    words = ["apptainer", "exec", "--cleanenv", "--no-eval", "--no-home", *["--nv"] * gpu]
-    for path in sorted({*read, *written}):  # a folder before what it holds
-        fields = [
-            "type=bind",
-            f"source={path}",
-            f"destination={path}",
-            *["ro"] * (path not in written),
-        ]
-        csv.writer(mount := io.StringIO(), lineterminator="").writerow(fields)
-        words += ["--mount", mount.getvalue()]
-    return [*words, str(image), "f2s"]
 
 
 def _batch_script(options: Options, *body: str) -> str:

@@ -83,6 +83,7 @@ class ExtractRawSeries(ExtractSeries):
 
 class _ConfoundsInputs(Inputs):
     bold = File(mandatory=True, desc="the run, which names the table")
+    atlas_name = traits.Str(naming.AAL90, usedefault=True, desc="its regions count as brain")
     realignment = File(exists=True, mandatory=True, desc="from Realign")
     image_confounds = File(exists=True, mandatory=True, desc="from ExtractRawSeries")
     repetition_time = traits.Float(desc="in seconds; the cosines need it")
@@ -110,7 +111,7 @@ class GatherConfounds(SimpleInterface):
         )
         units = {name: {"Units": unit} for name, unit in raw_confounds.UNITS.items()}
         files = write_numbers(
-            Path(runtime.cwd, naming.confounds(Path(inputs.bold))),
+            Path(runtime.cwd, naming.confounds(Path(inputs.bold), inputs.atlas_name)),
             Numbers(np.column_stack(list(columns.values())), tuple(columns)),
             units | read_json(naming.sidecar(from_image)) | results.SOFTWARE,
             digits=10,

@@ -61,30 +61,49 @@ class Requests:
 
     def __init__(self, plugin_args: dict[str, Any], gpu: bool = False) -> None:
         self.plugin_args, self.tag = plugin_args, f"f2s-{uuid.uuid4().hex}"
+        self.complaints = Path(_LOGS, f"{self.tag}.txt")
         self.common = plugin_args.get("sbatch_args", "")
         self.of_model = plugin_args.get("gpu_sbatch_args", "--gres=gpu:1" * gpu)
-        for extra in {"", self.of_model}:  # SLURMGraph would not notice a refusal
+        for extra in {"", self.of_model}:  # a mistake should show before any work is done
             scheduler.call("sh", "-c", f"sbatch --test-only {self.common} {extra} --wrap=true")
 
     def request(self, node: Node, logs: Path) -> str:
-        memory = f"--mem={math.ceil(node.mem_gb + _HEADROOM_GB)}G" * ("--mem" not in self.common)
-        gpu = self.of_model * isinstance(node.interface, PredictConnectome)
+        given = f"{self.common} {self.of_model * isinstance(node.interface, PredictConnectome)}"
+        memory = f"--mem={math.ceil(node.mem_gb + _HEADROOM_GB)}G" * ("--mem" not in given)
         file = shlex.quote(scheduler.log_pattern(logs, "%j_%x.log"))
-        words = f"-o {file} -e {file} --cpus-per-task={node.n_procs} {memory} {self.common} {gpu}"
-        return f"{words} --kill-on-invalid-dep=yes --comment={self.tag}"
+        words = f"-o {file} -e {file} --cpus-per-task={node.n_procs} {memory} {given}"
+        return f"{words} --kill-on-invalid-dep=yes --comment={self.tag} 2>>{self.complaints}"
+
+    def require_accepted(self) -> None:
+        """Nipype drops what sbatch says when it refuses a job."""
+        if refusals := [
+            line for line in self.complaints.read_text().splitlines() if "error" in line
+        ]:
+            raise InputError(f"SLURM refused: {refusals[0]}")
+
+    def queued(self) -> set[str]:
+        """A busy controller is asked until it answers, as the jobs may well be running."""
+        while True:
+            try:
+                return set(scheduler.queued(self.tag))
+            except InputError as error:
+                log.warning("%s; it will be asked again", error)
+                time.sleep(_POLL_SECONDS[1])
 
     @contextmanager
     def submitting(self, graph: Any) -> Iterator[None]:
         """Nipype puts paths into scripts unquoted, so it gets only relative ones of our making."""
         (work_dir,) = {Path(node.base_dir).absolute() for node in graph}
+        if "[" in str(work_dir.resolve()):
+            cause = "Nipype cannot find its results under a path with [ in it"
+            raise InputError(f"{cause}; choose another --work-dir", work_dir)
         (logs := work_dir / _LOGS).mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("LOGNAME", "f2s")  # Nipype names jobs by it
         for node in graph:
             node.output_dir()  # which it then remembers in full
             node.base_dir = "."
-            node.config["execution"]["crashdump_dir"] = node.config["logging"]["log_directory"] = (
-                _LOGS
-            )
+            node.config["execution"]["crashdump_dir"] = _LOGS
+            node.config["logging"]["log_directory"] = _LOGS
             node.plugin_args = {"sbatch_args": self.request(node, logs), "overwrite": True}
         try:
             with chdir(work_dir):
@@ -102,24 +121,26 @@ class Slurm(SLURMPlugin):
     def __init__(self, report: Report, requests: Requests) -> None:
         super().__init__(plugin_args=requests.plugin_args)
         self.report, self.requests, self.failed = report, requests, set[Node]()
+        self.queued, self.asked_at = set[str](), -math.inf
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
         with self.requests.submitting(graph):
             try:
                 super().run(graph, config, updatehash)
-            except RuntimeError as error:
-                raise InputError(f"SLURM refused: {error}") from error
+            except (RuntimeError, IndexError):  # as Nipype reads a job's number, and finds none
+                self.requests.require_accepted()
+                raise
 
     def _submit_job(self, node: Node, updatehash: bool = False) -> int:
         _forget(node)
-        return super()._submit_job(node, updatehash)
+        self.queued.add(str(job := super()._submit_job(node, updatehash)))
+        return job
 
     def _is_pending(self, taskid: int) -> bool:
-        try:
-            return super()._is_pending(taskid)
-        except RuntimeError as error:  # Nipype would fail a node whose job may be running
-            log.warning("squeue failed, and will be asked again: %s", str(error).split("\n")[-2:])
-            return True
+        """One listing serves all the jobs of a round."""
+        if time.monotonic() - self.asked_at > _POLL_SECONDS[0]:
+            self.queued, self.asked_at = self.requests.queued(), time.monotonic()
+        return str(taskid) in self.queued
 
     def _report_crash(self, node: Node, result: Any = None) -> str:
         failure = "".join(result["traceback"])
@@ -142,7 +163,8 @@ class SlurmGraph(SLURMGraphPlugin):
     def __init__(self, report: Report, requests: Requests) -> None:
         if shlex.quote(sys.executable) != sys.executable:
             raise InputError("SLURMGraph cannot start a Python at this path", sys.executable)
-        super().__init__(plugin_args=requests.plugin_args)
+        # Without arguments, Nipype leaves this one unset and fails.
+        super().__init__(plugin_args=requests.plugin_args | {"dont_resubmit_completed_jobs": False})
         self.report, self.requests = report, requests
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
@@ -155,6 +177,7 @@ class SlurmGraph(SLURMGraphPlugin):
         if pending:
             with self.requests.submitting(graph):
                 super().run(graph.subgraph(pending), config, updatehash)
+                self.requests.require_accepted()
                 self._wait()
         failed = set[Node]()
         for node in order:
@@ -167,12 +190,7 @@ class SlurmGraph(SLURMGraphPlugin):
 
     def _wait(self) -> None:
         start, (shortest, longest) = time.monotonic(), _POLL_SECONDS
-        while True:
-            try:
-                if not scheduler.queued(self.requests.tag):
-                    return
-            except InputError as error:  # a busy controller must not cost the jobs
-                log.warning("%s; it will be asked again", error)
+        while self.requests.queued():
             time.sleep(min(longest, shortest + (time.monotonic() - start) / 30))
 
 
