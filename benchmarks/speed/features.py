@@ -179,7 +179,7 @@ class Features:
             return [*F2S, bids, self.output, "group", *contrast]
 
         work = "The group level, with a contrast and its page"
-        return [Row(work, COMMAND, command, self._sizes(100, 24), "people")]
+        return [Row(work, COMMAND, command, self._sizes(50, 24), "people")]
 
     def network(self) -> list[Row]:
         def row(
