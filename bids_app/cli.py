@@ -3,6 +3,7 @@
 import gc
 import importlib
 import logging
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from f2s_bids_app.allocation import limit_threads
 from f2s_bids_app.commands import COULD_NOT_START
 from f2s_bids_app.parser import parse_arguments
+from f2s_bids_app.parser.options import LOCAL
 from f2s_pipeline.errors import InputError
 
 log = logging.getLogger("f2s")
@@ -52,6 +54,10 @@ def console() -> int:
     # These two use their CPUs as processes. Tractography sets its own threads.
     in_processes = arguments.command in ("participant", "predict")
     limit_threads(1 if in_processes else arguments.nprocs)
+    if getattr(arguments, "plugin", LOCAL) != LOCAL:  # so that its jobs are cancelled with it
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) == signal.SIG_DFL:
+                signal.signal(ending, signal.default_int_handler)
     status = _run(arguments)
     gc.freeze()
     return status

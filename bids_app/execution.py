@@ -62,8 +62,6 @@ class Execution:
     def run(self, runs: Sequence[Job], plugin: Callable[[Report], Any]) -> int:
         """Return how many of the runs were finished."""
         logging.getLogger("nipype.workflow").setLevel(logging.CRITICAL)
-        for run in runs:
-            self.record(run, records.FAILED, _INTERRUPTED, unless_known=True)
         for first in range(0, len(runs), _RUNS_PER_GRAPH):
             # Nipype's cache holds paths in full, so it is of no use once it has been moved.
             name = f"f2s_wf_{short_hash(self.bids_dir, self.work_dir.resolve())}"
@@ -77,28 +75,30 @@ class Execution:
             workflow.run(plugin(self._report))
         return self.done
 
+    def begin(self, run: Job | Refusal) -> None:
+        """Until it is done, any earlier results are not what was asked for."""
+        self._write_status(run, records.FAILED, _INTERRUPTED)
+
     def refuse(self, refusal: Refusal) -> None:
         log.error("%s", refusal.error)
         status = records.SKIPPED if isinstance(refusal.error, Unsuitable) else records.FAILED
         self.record(refusal, status, str(refusal.error))
 
-    def record(
-        self, run: Job | Refusal, status: str, reason: str = "", *, unless_known: bool = False
-    ) -> None:
-        """For the group level."""
+    def record(self, run: Job | Refusal, status: str, reason: str = "") -> None:
+        if status == records.FAILED:
+            self.failed_people.update(map(self._person, images(run)))
+        self._write_status(run, status, reason)
+
+    def _write_status(self, run: Job | Refusal, status: str, reason: str) -> None:
+        """For the group level. A stray copy in another's folder says nothing of the real run."""
         reason = naming.relative(reason, self.bids_dir, self.output_dir, self.work_dir)
         for image in images(run):
-            name, person = naming.run(image), image.relative_to(self.bids_dir).parts[0]
-            if status == records.FAILED and not unless_known:
-                self.failed_people.add(person)
-            if not name.startswith(
-                f"{person}_"
-            ):  # a stray copy says nothing of the run it is named for
-                continue
-            with suppress(OSError):  # on a full disk, the run's own error is the one to show
-                records.write_status(
-                    self.output_dir, name, self.atlas, status, reason, unless_known=unless_known
-                )
+            if (name := naming.run(image)).startswith(f"{self._person(image)}_"):
+                with suppress(OSError):  # on a full disk, the run's own error is the one to show
+                    records.write_status(self.output_dir, name, self.atlas, status, reason)
+
+    def _person(self, image: Path) -> str:
+        return image.relative_to(self.bids_dir).parts[0]
 
     def _add(self, run: Job, workflow: Workflow) -> None:
         run_wf, inputs = self._dwi_wf(run) if isinstance(run, Diffusion) else self._bold_wf(run)

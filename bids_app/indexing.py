@@ -8,13 +8,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from f2s_pipeline import naming
+from f2s_pipeline import limits, naming
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.files import Metadata, read_json, require_file
 
 IMAGES = [".nii", ".nii.gz"]
 _FOLDERS = {"anat", "dwi", "figures", "fmap", "func", "log"}
-_LONGEST_REPETITION_TIME = 30
 
 
 class Index:
@@ -125,7 +124,7 @@ def _timing(sidecar: Path) -> float | None:
     try:
         if seconds is None and onsets:
             seconds = (onsets[-1] - onsets[0]) / (len(onsets) - 1)
-        if seconds is None or 0 < float(seconds) <= _LONGEST_REPETITION_TIME:
+        if seconds is None or 0 < float(seconds) <= limits.MAX_REPETITION_TIME:
             return seconds and float(seconds)
     except (TypeError, ValueError, ZeroDivisionError):
         pass

@@ -28,9 +28,12 @@ def update_pages(request: Request, cpus: int, memory_gb: float) -> set[str]:
         min(cpus, int(memory_gb / _PAGE_GB) - 1),
         if_killed=lambda page: page.give_up(KILLED),
     )
-    for failure in filter(None, failures):
+    undrawn = {
+        page.person: failure for page, failure in zip(outdated, failures, strict=True) if failure
+    }
+    for failure in undrawn.values():
         log.error("%s", failure)
-    return {page.person for page, failure in zip(outdated, failures, strict=True) if failure}
+    return set(undrawn)
 
 
 @dataclass(frozen=True)

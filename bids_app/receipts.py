@@ -28,7 +28,7 @@ class Receipt:
     def write(self) -> None:
         write_atomically(self.path, self._results())
 
-    def holds(self) -> bool:
+    def holds(self, *, pages: bool) -> bool:
         request, atlas = self.request, self.request.settings.atlas.name
         if not (self.path.is_file() and self.path.read_bytes() == self._results()):
             return False
@@ -36,7 +36,7 @@ class Receipt:
         runs = {naming.run(image) for one in request.found[self.person] for image in images(one)}
         statuses = {status for run, (status, _) in recorded.items() if run in runs}
         has_page = (request.output_dir / naming.page(self.person, atlas)).exists()
-        needs_page = request.reports and records.DONE in statuses
+        needs_page = pages and records.DONE in statuses
         return records.FAILED not in statuses and (has_page or not needs_page)
 
     @staticmethod

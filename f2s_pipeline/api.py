@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from nibabel import Nifti1Image
 
-from f2s_pipeline import naming
+from f2s_pipeline import limits, naming
 from f2s_pipeline.atlas.choice import find_atlas
-from f2s_pipeline.atlas.packaged import SPACES, Atlas
+from f2s_pipeline.atlas.packaged import SPACES
 from f2s_pipeline.bold import strategies
 from f2s_pipeline.bold.denoise import clean
 from f2s_pipeline.bold.image_confounds import estimate_confounds
@@ -38,6 +38,7 @@ def extract_series(
     repetition_time: float | None = None,
     denoise: str = strategies.DEFAULT_STRATEGY,
     atlas: str | Path | AtlasFiles = naming.AAL90,
+    atlas_table: str | Path | None = None,
 ) -> pd.DataFrame:
     """Denoised series, (volumes, regions), of preprocessed BOLD in an adult MNI152 space.
 
@@ -45,13 +46,16 @@ def extract_series(
     """
     if denoise not in strategies.STRATEGIES:
         raise InputError(f"denoise must be one of {', '.join(strategies.STRATEGIES)}: {denoise!r}")
-    image, parcellation = BoldImage(bold), _read(atlas)
+    _require_paths(confounds=confounds, atlas=atlas, atlas_table=atlas_table)
+    image, parcellation = BoldImage(bold), find_atlas(atlas, atlas_table).read()
     found = naming.entities(image.path)
     if ("sub" in found or "space" in found) and found.get("space") not in SPACES:
         cause = "is not named as being in an adult MNI152 space; the f2s command takes raw scans"
         raise InputError(cause, image.path)
     if repetition_time is None and (sidecar := naming.sidecar(image.path)).is_file():
         repetition_time = read_json(sidecar).get("RepetitionTime")
+    if not 0 < float(repetition_time or 1) <= limits.MAX_REPETITION_TIME:
+        raise InputError(f"its repetition time, {repetition_time}, is not in seconds", image.path)
     signals = extract_signals(image, parcellation, None if mask is None else read_volume(mask))
     table, estimated = (
         Path(confounds) if confounds else None,
@@ -76,11 +80,16 @@ def predict_connectome(
     `data` is a BOLD image, which takes the options of `extract_series`; or region series or their
     correlations, as an array, a DataFrame or a file. The result's `attrs` say what it is good for.
     """
+    atlas = extraction.get("atlas", naming.AAL90)
+    _require_paths(model=model, atlas=atlas)
     loaded = open_predictor(Path(model), device).model
     card, is_path = loaded.card, isinstance(data, str | Path)
     if isinstance(data, Nifti1Image) or (is_path and ".nii" in Path(data).suffixes):
+        extraction["atlas"] = files = find_atlas(atlas, extraction.pop("atlas_table", None))
+        if model == STARTER and files.name != naming.AAL90:
+            raise InputError(f"the starter model knows AAL90 only; give a model for {files.name}")
         with blame(model):
-            _read(extraction.get("atlas", naming.AAL90)).require_regions(card.regions)
+            files.read().require_regions(card.regions)
         extraction.setdefault("denoise", strategies.strategy_of(card.denoise))
         data = extract_series(data, **extraction)
     elif extraction:
@@ -96,13 +105,17 @@ def predict_connectome(
     return frame
 
 
-def _read(atlas: str | Path | AtlasFiles) -> Atlas:
-    return (atlas if isinstance(atlas, AtlasFiles) else find_atlas(atlas)).read()
+def _require_paths(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str | Path | AtlasFiles | None):
+            raise InputError(f"{name} must be the path of a file, not a {type(value).__name__}")
 
 
 def _scan(data: Any, regions: list[str]) -> Scan:
     if isinstance(data, str | Path):
         return read_functional(Path(data), regions)
+    if np.asarray(data).dtype.kind not in "iuf":
+        raise InputError("the data must be one image, or one table that holds only numbers")
     scan, about = as_scan(data, regions), getattr(data, "attrs", {})
     spacing = about.get("RepetitionTime")  # which DataFrame.corr passes on to a matrix
     seconds = spacing * len(scan.series) if spacing and scan.series is not None else None

@@ -2,6 +2,7 @@
 
 MAX_VOXELS = 2**25  # per volume; a 0.7 mm MNI grid has 21 million
 MAX_ANATOMICAL_VOXELS = 2**27  # a T1w of 512 voxels a side
+MAX_REPETITION_TIME = 30  # seconds; more is a mistake for milliseconds
 MAX_VOLUMES = 50_000
 MAX_REGIONS = 500
 MAX_ATLAS_REGIONS = 2000  # for series, FC and tractography

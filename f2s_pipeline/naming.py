@@ -60,6 +60,14 @@ def atlas(path: Path) -> str | None:
     return found.get("atlas", found.get("seg"))
 
 
+def atlas_label(image: Path) -> str:
+    """What results call an atlas: its image's atlas and description, or else all of its name."""
+    words = stem(image).removesuffix("_dseg")
+    if own := atlas(image):
+        words = own + entities(image).get("desc", "")
+    return re.sub("[^A-Za-z0-9]", "", words) or "custom"
+
+
 def prefix(source: Path, atlas: str | None) -> str:
     """How the names of a source's results start: its entities, or else its stem, and the atlas.
 

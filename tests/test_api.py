@@ -49,6 +49,10 @@ def test_what_would_be_wrong_is_refused(simulated, model_file, tmp_path):
         "needs its RepetitionTime": lambda: predict_connectome(bare),
         "other regions than AAL90": lambda: predict_connectome(bold, model_file),
         "only an image takes that": lambda: predict_connectome(np.eye(90), denoise="compcor"),
+        "give a model for scan": lambda: predict_connectome(bold, atlas=bare),
+        "path of a file, not a DataFrame": lambda: extract_series(bold, confounds=pd.DataFrame()),
+        "one image, or one table": lambda: predict_connectome([str(bold)] * 2),
+        "not in seconds": lambda: extract_series(bold, repetition_time=2000),
         "denoise must be one of": lambda: extract_series(bold, denoise="36p"),
     }.items():
         with pytest.raises(InputError, match=cause):

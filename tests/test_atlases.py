@@ -60,7 +60,8 @@ def test_another_atlas_without_a_model_and_then_with_one(
     assert before.items() < contents(out / "sub-01").items()
     status, log = f2s(simulated, out, "group")
     assert (status, "AAL90, myatlas; choose with --atlas" in log) == (2, True)
-    assert f2s(simulated, out, "group", "--atlas", "myatlas")[0] == 0
+    assert f2s(simulated, out, "group", "--atlas", atlas)[0] == 0
+    assert "predictions were moved to" in f2s(*command, "--atlas", atlas)[1]
 
     write_atlas(atlas, ["Other", *names[1:]])
     status, log = f2s(*command, "--atlas", atlas, "--model", model_file)
@@ -98,6 +99,16 @@ def test_a_table_that_does_not_fit_is_refused(table, cause, tmp_path):
     (tmp_path / "names.csv").write_text(table)
     with pytest.raises(InputError, match=f"names.csv: {cause}"):
         find_atlas(image, tmp_path / "names.csv").read()
+
+
+def test_labels_saved_under_a_masks_header_are_recovered(tmp_path):
+    aal = load_aal90().labels
+    image = nib.Nifti1Image(aal.data.astype(float), aal.affine, dtype=np.uint8)
+    image.to_filename(tmp_path / "scaled.nii")
+    assert nib.load(tmp_path / "scaled.nii").dataobj.slope != 1
+    atlas = find_atlas(tmp_path / "scaled.nii").read()
+    np.testing.assert_array_equal(atlas.labels.data, aal.data)
+    assert atlas.regions[0] == "scaled_Label1"
 
 
 def test_an_image_that_is_no_atlas_is_refused(tmp_path):

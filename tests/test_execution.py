@@ -80,7 +80,7 @@ def double_or_die(number):
 
 
 def test_a_killed_worker_costs_only_its_own_item():
-    assert map_in_processes(double_or_die, range(5), 2, if_killed=str) == [0, 2, "2", 6, 8]
+    assert list(map_in_processes(double_or_die, range(5), 2, if_killed=str)) == [0, 2, "2", 6, 8]
 
 
 def killed_at(step, work):

@@ -260,7 +260,10 @@ def test_a_job_that_is_killed_as_it_delivers_is_finished_by_the_next(
         patch.setattr(Path, "replace", die_at_the_interval)
         assert os.WIFSIGNALED(os.waitpid(start(simulated, out, *only), 0)[1])
     assert not list(out.glob("sub-01/func/*predictedSC*.tsv"))
-    assert "no results yet for sub-01" in f2s(simulated, out, "group")[1]
+    assert (
+        "simulated_bold failed: it was started, and has not finished"
+        in f2s(simulated, out, "group")[1]
+    )
     assert f2s(simulated, out, *only)[0] == f2s(simulated, tmp_path / "fresh", *only)[0] == 0
     assert contents(out / "sub-01") == contents(tmp_path / "fresh/sub-01")
 

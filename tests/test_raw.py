@@ -13,6 +13,8 @@ from f2s_pipeline.evaluation.overlap import mean_dice
 from f2s_pipeline.io.images import read_volume
 from f2s_pipeline.registration import nonlinear
 from f2s_pipeline.simulation.raw import DUMMY_SCANS, simulate_run, simulate_t1w
+from f2s_workflows.raw_builders import init_raw_bold_wf
+from f2s_workflows.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +119,15 @@ def test_a_real_run_agrees_with_ants(real_data, f2s, tmp_path):
     series = read_series(one(tmp_path, "*mean_timeseries.tsv"))
     expected = read_series(references / "bold_aal90_timeseries.tsv").to_numpy()
     assert np.median(correlations(series, expected)) >= 0.98
+
+
+def test_the_builder_needs_no_echoes(study, tmp_path):
+    workflow = init_raw_bold_wf(Settings(denoise="none"))
+    workflow.base_dir = tmp_path
+    (t1w,) = study.out.glob(".work/*/*T1w/register/registration.npz")
+    workflow.get_node("inputnode").inputs.trait_set(
+        bold=one(study.raw, "*plain_bold.nii"), t1w_registration=t1w
+    )
+    workflow.run()
+    series = read_series(one(tmp_path, "denoise*/*mean_timeseries.tsv"))[DUMMY_SCANS:]
+    assert np.median(correlations(series, study.truth["plain"].series[DUMMY_SCANS:])) > 0.9

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from f2s_pipeline.atlas.choice import find_atlas
 from f2s_pipeline.atlas.packaged import Atlas
 from f2s_pipeline.bold.strategies import strategy_of
 from f2s_pipeline.dwi.methods import DEFAULT_STREAMLINES, PROBABILISTIC
@@ -25,9 +26,10 @@ class Settings:
     streamlines: int = DEFAULT_STREAMLINES
     save_tractogram: bool = False
     threads: int = 1  # for each scan's tractography; they change no result
-    atlas: AtlasFiles = AAL90_FILES  # from f2s_pipeline.atlas.choice.find_atlas
+    atlas: AtlasFiles = AAL90_FILES  # or a name or an image, for find_atlas
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "atlas", find_atlas(self.atlas))
         if self.model is None and self.atlas == AAL90_FILES:
             object.__setattr__(self, "model", STARTER)
 

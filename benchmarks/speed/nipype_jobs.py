@@ -20,7 +20,6 @@ def raw(source: Path, output: Path, _: int) -> None:
     anat_wf = _given(init_anat_wf(), t1w=jobs.one(source, "*_T1w.nii.gz"))
     run_wf = init_raw_run_wf(Settings(), output)
     _given(run_wf, bold=jobs.one(source, "*_bold.nii"), repetition_time=jobs.REPETITION_TIME)
-    _given(run_wf, later_echoes=[], echo_times=[])
     workflow = Workflow("raw")
     workflow.connect(anat_wf, "outputnode.registration", run_wf, "inputnode.t1w_registration")
     _run(workflow, output)

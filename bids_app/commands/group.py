@@ -11,7 +11,7 @@ from f2s_bids_app.processes import map_in_processes
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError, some
 from f2s_pipeline.group.summary import Summary, mixed_settings, summarise_person
-from f2s_pipeline.group.tables import NOT_ATTEMPTED, compare_groups, gather
+from f2s_pipeline.group.tables import NOT_ATTEMPTED, UNUSED_DWI, compare_groups, gather
 from f2s_pipeline.io import records
 from f2s_pipeline.io.dataset import linked_datasets, require_results_of, retire
 from f2s_pipeline.io.group_files import outdated, write_group
@@ -40,13 +40,13 @@ def run(arguments: Namespace) -> int:
         groups = read_groups(table, labels, column, (names[0], names[1]), arguments.covariates)
 
     atlas = _choose_atlas(output_dir, arguments.atlas)
-    people = map_in_processes(
+    summaries = map_in_processes(
         partial(_summarise, output_dir, atlas),
         labels,
         arguments.nprocs,
         if_killed=partial(_failed, output_dir, atlas, KILLED),
     )
-    group = gather(people, inputs, atlas)
+    group = gather(people := list(summaries), inputs, atlas)
     comparison = None
     if groups:
         comparison = compare_groups(
@@ -71,7 +71,9 @@ def run(arguments: Namespace) -> int:
     for note in comparison.notes if comparison else ():
         log.warning("left out of the contrast: %s", note)
     counts = group.status["status"].value_counts().items()
-    log.info("Runs: %s.", ", ".join(f"{count} {status}" for status, count in counts))
+    untracked = (group.status["reason"] == UNUSED_DWI).sum()
+    aside = f" Of the skipped, {untracked} are DWI that was not tracked." if untracked else ""
+    log.info("Runs: %s.%s", ", ".join(f"{count} {status}" for status, count in counts), aside)
     log.info("The group's results are in %s", folder if arguments.no_reports else page)
     return DONE
 
@@ -106,7 +108,8 @@ def _choose_atlas(output_dir: Path, wanted: str | None) -> str:
     found = list_atlases(output_dir) or [naming.AAL90]
     chosen = [atlas for atlas in found if not wanted or atlas.casefold() == wanted.casefold()]
     if len(chosen) != 1:
-        raise InputError(f"has results on {some(found, 20)}; choose with --atlas", output_dir)
+        advice = f", and none on {wanted}" if wanted else "; choose with --atlas"
+        raise InputError(f"has results on {some(found, 20)}{advice}", output_dir)
     return chosen[0]
 
 

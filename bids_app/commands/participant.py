@@ -43,6 +43,9 @@ def run(arguments: Namespace) -> int:
         for name in sorted(retire_removed(output_dir, person, settings.atlas.name)):
             log.warning("%s is no longer in the input; any results are in .superseded", name)
     execution = Execution(settings, request.bids_dir, output_dir, request.work_dir)
+    for receipt in receipts:
+        for one in () if receipt.holds(pages=False) else request.found[receipt.person]:
+            execution.begin(one)
     for refusal in request.refusals:
         execution.refuse(refusal)
     done = execution.run(jobs, plugin)
@@ -61,6 +64,13 @@ def _announce(request: Request, runs: int, scans: int, tractography: bool) -> No
         lack = f"No connectome is predicted, as no --model was given for {settings.atlas.name}."
         for statement in settings.card.statements() if settings.card else [lack]:
             log.info("%s", statement)
+        if (
+            trained_on := settings.card and settings.card.atlas
+        ) and trained_on != settings.atlas.name:
+            log.warning(
+                "the model's atlas is called %s; only the regions' names show that %s is the same",
+                *(trained_on, settings.atlas.name),
+            )
         log.info("BOLD runs: %d. Denoising: %s.", runs, settings.strategy)
     if scans:
         log.info(

@@ -2,9 +2,6 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -13,13 +10,14 @@ from sys import maxsize
 from tqdm import tqdm
 
 from f2s_bids_app.commands import DONE, SOME_FAILED
+from f2s_bids_app.processes import map_in_processes
 from f2s_pipeline import naming
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.model.card import STARTER
 from f2s_pipeline.model.opened import open_predictor
-from f2s_workflows.workers import KILLED, PROCESSES, settle_in
+from f2s_workflows.workers import KILLED
 
 log = logging.getLogger("f2s")
 _FILES_PER_PROCESS = 4  # fewer do not repay its start
@@ -45,7 +43,7 @@ def run(arguments: Namespace) -> int:
     processes = min(arguments.nprocs, len(inputs) // _FILES_PER_PROCESS)
     if not predictor.model.marginals.mean.is_cpu:  # CUDA does not survive a fork
         processes = 1
-    outcomes, done = _outcomes(work, list(inputs.values()), processes), 0
+    outcomes, done = map_in_processes(work, list(inputs.values()), processes, _killed), 0
     for messages in tqdm(outcomes, "Predicting", len(inputs), unit="file"):
         for message in messages:
             log.handle(message)
@@ -54,18 +52,8 @@ def run(arguments: Namespace) -> int:
     return DONE if done == len(inputs) else SOME_FAILED
 
 
-def _outcomes(
-    work: Callable[[Path], Messages], files: Sequence[Path], processes: int
-) -> Iterator[Messages]:
-    """In order, as they come. Forked workers inherit the loaded model."""
-    if processes <= 1:
-        yield from map(work, files)
-        return
-    try:
-        with ProcessPoolExecutor(processes, PROCESSES, settle_in) as pool:
-            yield from pool.map(work, files)
-    except BrokenProcessPool as error:
-        raise OSError(f"the prediction stopped: {KILLED}") from error
+def _killed(file: Path) -> Messages:
+    return [log.makeRecord(log.name, logging.ERROR, "", 0, "%s: %s", (file, KILLED), None)]
 
 
 def _predict(
@@ -76,12 +64,9 @@ def _predict(
     existing = partial(naming.existing, folder, predictor.prefix(file), predictions_only=True)
     shown, log.handlers = log.handlers, [kept]
     try:
-        written = predictor.predict_file(file, folder, samples=samples, seed=seed)
+        predictor.predict_file(file, folder, samples=samples, seed=seed)
     except (InputError, OSError) as error:
         log.error("%s", f"{error}{retire(existing() if file.exists() else [], folder)}")
-    else:
-        for surplus in set(existing()) - set(written):
-            surplus.unlink()
     finally:
         log.handlers = shown
     return kept.buffer

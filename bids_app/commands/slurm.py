@@ -43,7 +43,7 @@ def _plan(request: Request, arguments: Namespace) -> int:
     # The queue comes first: a task that ends meanwhile then has its receipt.
     queue = submissions.read_queue(request.output_dir)
     receipts = [Receipt(request, person) for person, own in request.found.items() if own]
-    missing = [receipt for receipt in receipts if not receipt.holds()]
+    missing = [receipt for receipt in receipts if not receipt.holds(pages=request.reports)]
     wanted = [receipt for receipt in missing if receipt.name not in queue.receipts]
     counts = len(receipts) - len(missing), len(missing) - len(wanted), len(wanted)
     log.info("Participants: %d finished, %d in the queue, %d to run.", *counts)

@@ -30,7 +30,8 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_arguments in COMMANDS.items():
         summary = add_arguments.__doc__
-        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG))
+        epilog = None if name == "slurm" else _EPILOG  # which does not wait for its runs
+        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=epilog))
     return parser
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from f2s_bids_app.parser import options
-from f2s_bids_app.parser.values import label, path, whole
+from f2s_bids_app.parser.values import atlas_name, label, path, whole
 
 
 def _participant(parser: ArgumentParser) -> None:
@@ -17,7 +17,9 @@ def _group(parser: ArgumentParser) -> None:
     """Gather the participant level's results, and compare two groups."""
     options.add_folders(parser)
     options.add_labels(parser, "sub", "--participant-label", "--participant_label")
-    parser.add_argument("--atlas", metavar="NAME", help="whose results, if there are several")
+    parser.add_argument(
+        "--atlas", type=atlas_name, metavar="NAME", help="whose results, if there are several"
+    )
     options.add_contrast(parser)
     options.add_seed(parser)
     options.add_nprocs(parser)

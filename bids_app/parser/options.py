@@ -170,7 +170,7 @@ def add_training(parser: Parser) -> None:
     add("--preset", choices=PRESETS, help="paper follows the paper to the letter")
     add(
         "--atlas",
-        type=label("atlas"),
+        type=values.atlas_name,
         metavar="NAME",
         help="the atlas's name; AAL90 also names unnamed regions",
     )

@@ -6,6 +6,8 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
+from f2s_pipeline import naming
+
 _MB = {"": 1, "M": 1, "G": 2**10, "T": 2**20}
 
 
@@ -21,6 +23,13 @@ def label(entity: str) -> Callable[[str], str]:
         return bare
 
     return parse
+
+
+def atlas_name(text: str) -> str:
+    """What results call an atlas, from that name or from whatever the participant level took."""
+    if text.lower().endswith((".nii", ".nii.gz")):
+        return naming.atlas_label(Path(text))
+    return label("atlas")(text.replace("_desc-", ""))
 
 
 def whole(least: int, most: int = 1_000_000) -> Callable[[str], int]:

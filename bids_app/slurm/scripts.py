@@ -54,6 +54,7 @@ def submit_script(
         "#!/bin/bash",
         "set -euo pipefail",
         f"cd {shlex.quote(str(folder))}",
+        f"[[ ! -e {SUBMITTED} ]] || {{ echo 'Submitted before; run f2s slurm' >&2; exit 2; }}",
         f"unset {' '.join(stated)}  # they would override the scripts",
         f"after={shlex.quote(''.join(f':{job}' for job in earlier))}",
         "",

@@ -13,9 +13,13 @@ log = logging.getLogger("f2s")
 
 
 def find_atlas(
-    choice: str | Path = naming.AAL90, table: Path | str | None = None, space: str | None = None
+    choice: str | Path | AtlasFiles = naming.AAL90,
+    table: Path | str | None = None,
+    space: str | None = None,
 ) -> AtlasFiles:
     """`choice` is AAL90, a NIfTI file, or an atlas of TemplateFlow, in `space` if it is there."""
+    if isinstance(choice, AtlasFiles):
+        return choice
     if str(choice).casefold() == naming.AAL90.casefold():
         if table:
             raise InputError(f"{naming.AAL90} has its own names, and takes no table", table)
@@ -24,6 +28,8 @@ def find_atlas(
         require_file(image := Path(choice).absolute())
         beside = (image.with_name(naming.stem(image) + ending) for ending in (".tsv", ".csv"))
         files = AtlasFiles(image, next(filter(Path.exists, beside), None))
+    elif Path(choice).suffix or len(Path(choice).parts) > 1:
+        raise InputError("an atlas's image must be a .nii or .nii.gz file", choice)
     else:
         files = templateflow.find(str(choice), space)
     if table:

@@ -30,7 +30,10 @@ def find(name: str, space: str | None = None) -> AtlasFiles:
     """An atlas that has been fetched, by a name such as Schaefer2018_desc-100Parcels7Networks."""
     advice = f"run `f2s fetch {name}{f' --space {space}' * bool(space)}` where there is a network"
     if not _listed("dseg.nii.gz"):
-        raise InputError(f"{name} is not AAL90 or a NIfTI file. If it is TemplateFlow's, {advice}")
+        raise InputError(
+            f"{name} is not AAL90 or the path of a NIfTI file, and {home()} (TEMPLATEFLOW_HOME) "
+            f"has no atlases. If it is TemplateFlow's, {advice}"
+        )
     image = _choose(name, space)
     if not _is_whole(image):
         raise InputError(f"has not been fetched, or only in part; {advice}", image)
@@ -77,7 +80,7 @@ def _choose(name: str, space: str | None) -> Path:
     versions = [
         image
         for image in images
-        if wanted in (_title(image).casefold(), AtlasFiles(image).name.casefold())
+        if wanted in (_title(image).casefold(), naming.atlas_label(image).casefold())
     ]
     if not versions:
         family = wanted.split("_")[0]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from f2s_pipeline import naming
 from f2s_pipeline.connectivity import shares, to_matrix
+from f2s_pipeline.errors import some
 from f2s_pipeline.evaluation import graph, scores
 from f2s_pipeline.group import quality
 from f2s_pipeline.io import records
@@ -63,7 +64,7 @@ def summarise_person(output_dir: Path, label: str, atlas: str) -> Summary:
         statuses=person.statuses,
         regions=regions,
         settings={
-            "model": {run.prediction["ModelSHA256"][:12] for run in predicted},
+            "model": {run.prediction.get("ModelSHA256", "none")[:12] for run in person.bold},
             "denoising strategy": {
                 (run.prediction or run.denoising)["DenoiseStrategy"] for run in person.bold
             },
@@ -77,14 +78,16 @@ def summarise_person(output_dir: Path, label: str, atlas: str) -> Summary:
 
 
 def mixed_settings(people: Sequence[Summary]) -> list[str]:
-    used: dict[str, set[str]] = defaultdict(set)
+    used: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for person in people:
         for name, values in person.settings.items():
-            used[name] |= values
+            for value in sorted(values):
+                used[name][value].append(person.id)
     return [
-        f"more than one {name} was used ({', '.join(sorted(values))})"
-        for name, values in used.items()
-        if len(values) > 1
+        f"more than one {name} was used "
+        f"({'; '.join(f'{value} for {some(who, 3)}' for value, who in sorted(users.items()))})"
+        for name, users in used.items()
+        if len(users) > 1
     ]
 
 

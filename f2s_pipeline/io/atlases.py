@@ -1,6 +1,5 @@
 """An atlas as a label image and a table of names."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,18 +19,14 @@ _SIDES = ("hemisphere", "hemi")
 
 @dataclass(frozen=True)
 class AtlasFiles:
-    """An image in an adult MNI152 space. Without a table, its regions are Label1, Label2, …"""
+    """An image in an adult MNI152 space. Without a table, its regions are numbered."""
 
     image: Path
     table: Path | None = None
 
     @property
     def name(self) -> str:
-        """As a BIDS label: the image's atlas and description, or else all of its name."""
-        words = naming.stem(self.image).removesuffix("_dseg")
-        if atlas := naming.atlas(self.image):
-            words = atlas + naming.entities(self.image).get("desc", "")
-        return re.sub("[^A-Za-z0-9]", "", words) or "custom"
+        return naming.atlas_label(self.image)
 
     def read(self) -> Atlas:
         """The regions are in the order of their labels, and are numbered afresh from 1."""
@@ -48,7 +43,9 @@ class AtlasFiles:
         values = sorted(names)
         labels = np.searchsorted([0, *values], volume.data).astype(np.min_scalar_type(len(values)))
         # A name that reads as a number, or as a missing value, could not head a column.
-        regions = [names[v] if to_number(names[v]) is None else f"Label{v}" for v in values]
+        regions = [
+            names[v] if to_number(names[v]) is None else f"{self.name}_Label{v}" for v in values
+        ]
         return Atlas(self.name, tuple(regions), Volume(labels, volume.affine))
 
 
@@ -60,10 +57,12 @@ def _read_labels(path: Path) -> tuple[Volume, list[int]]:
     volume = read_volume(path)
     data = np.nan_to_num(volume.data, posinf=-1)
     values = np.unique(data)
-    if (odd := (values < 0) | (np.abs(values - values.round()) > 0.01)).any():
+    # nibabel stores floats in an integer image with a slope, which leaves each a little off.
+    errors, distinct = np.abs(values - values.round()), len(set(values.round())) == len(values)
+    if (odd := (values.round() < 0) | (errors > (0.45 if distinct else 0.01))).any():
         raise InputError(
-            f"holds {values[odd][0]:g}, and labels are whole numbers from 0; "
-            "was it resampled with interpolation?",
+            f"holds {values[odd][0]:g}, and labels are whole numbers from 0; was it resampled "
+            "with interpolation, or saved in too small a data type?",
             path,
         )
     present = sorted({int(value) for value in values.round()} - {0})

@@ -79,7 +79,7 @@ def describe_atlas(output_dir: Path, files: AtlasFiles) -> None:
     if about.get("RegionsSHA256", atlas.checksum) != atlas.checksum and any(
         naming.find(output_dir, kind, f"atlas-{atlas.name}_*") for kind in ("func", "dwi")
     ):
-        cause = f"differs from the atlas {atlas.name} of the results in {output_dir}"
+        cause = f"differs from the atlas {atlas.name} in {output_dir}, in its labels or their names"
         raise InputError(f"{cause}; rename it, or choose another folder", files.image)
     usual = {"Name": atlas.name, "License": "That of its source", "Species": "homo sapiens"}
     origin = f"From {files.image.name}, numbered from 1 and applied by world coordinates."

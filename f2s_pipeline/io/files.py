@@ -61,7 +61,7 @@ def write_atomically(path: Path, content: bytes) -> Path:
     return path
 
 
-def write_together(files: Mapping[Path, bytes | Path], surplus: Iterable[Path] = ()) -> None:
+def write_together(files: Mapping[Path, bytes | Path], surplus: Iterable[Path] = ()) -> list[Path]:
     """Make these contents, or copies of these files, replace a set; `surplus` is the rest of it.
 
     Whenever this is killed, the files in place are all old or all new, and the last of the set is
@@ -85,6 +85,7 @@ def write_together(files: Mapping[Path, bytes | Path], surplus: Iterable[Path] =
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+    return list(files)
 
 
 def remove_drafts(folder: Path) -> None:

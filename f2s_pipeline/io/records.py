@@ -34,13 +34,10 @@ def read_snapshot(output_dir: Path, prefix: str, kind: str) -> dict[str, np.ndar
         raise InputError(f"is damaged ({error})", path) from error
 
 
-def write_status(
-    output_dir: Path, run: str, atlas: str, status: str, reason: str, *, unless_known: bool = False
-) -> None:
+def write_status(output_dir: Path, run: str, atlas: str, status: str, reason: str) -> None:
     """`run` is a name from `naming.run`."""
     path = output_dir / naming.statuses(run, atlas) / f"{run}.json"
-    if not (unless_known and path.exists()):
-        write_json(path, {"status": status, "reason": reason})
+    write_json(path, {"status": status, "reason": reason})
 
 
 def read_statuses(output_dir: Path, person: str, atlas: str) -> dict[str, tuple[str, str]]:

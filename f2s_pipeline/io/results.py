@@ -8,8 +8,8 @@ import numpy as np
 
 from f2s_pipeline import __version__, limits, naming
 from f2s_pipeline.connectivity import to_matrix
-from f2s_pipeline.io.files import Metadata
-from f2s_pipeline.io.tables import Numbers, write_numbers
+from f2s_pipeline.io.files import Metadata, write_together
+from f2s_pipeline.io.tables import Numbers, encode_numbers, write_numbers
 
 if TYPE_CHECKING:
     from f2s_pipeline.dwi.tractography import Connectome
@@ -58,7 +58,7 @@ def predicted_matrix(edges: np.ndarray, card: "ModelCard") -> np.ndarray:
 def write_prediction(
     start: Path, prediction: "Prediction", card: "ModelCard", about: Metadata
 ) -> list[Path]:
-    """The expected connectome goes last, so where it exists the rest does."""
+    """Replace any earlier one. Where the expected connectome exists, the rest does."""
     matrices = {
         naming.sample(number): (sample, "One plausible whole connectome, from the sampler.")
         for number, sample in enumerate(prediction.samples, 1)
@@ -91,16 +91,12 @@ def write_prediction(
             "HeldOutScores": card.held_out,
         },
     }
-    return [
-        path
-        for ending, (edges, description) in matrices.items()
-        for path in write_matrix(
-            _path(start, ending),
-            predicted_matrix(edges, card),
-            card.regions,
-            {"Description": description} | shared,
-        )
-    ]
+    files: dict[Path, bytes] = {}
+    for ending, (edges, description) in matrices.items():
+        matrix, described = predicted_matrix(edges, card), {"Description": description} | shared
+        files |= _encode_matrix(_path(start, ending), matrix, card.regions, described)
+    earlier = naming.existing(start.parent, start.name, predictions_only=True)
+    return write_together(files, [path for path in earlier if path not in files])
 
 
 def write_connectome(
@@ -145,7 +141,12 @@ def _path(start: Path, ending: str) -> Path:
 def write_matrix(
     path: Path, matrix: np.ndarray, regions: Sequence[str], about: Metadata
 ) -> list[Path]:
+    return write_together(_encode_matrix(path, matrix, regions, about))
+
+
+def _encode_matrix(
+    path: Path, matrix: np.ndarray, regions: Sequence[str], about: Metadata
+) -> dict[Path, bytes]:
     kind = {"Weighted": True, "Directed": False, "ValidDiagonal": False}
-    return write_numbers(
-        path, Numbers(matrix, tuple(regions), tuple(regions)), about | kind | SOFTWARE, 9
-    )
+    table = Numbers(matrix, tuple(regions), tuple(regions))
+    return encode_numbers(path, table, about | kind | SOFTWARE, 9)

@@ -148,6 +148,12 @@ def read_numbers(path: Path) -> Numbers:
 
 def write_numbers(path: Path, table: Numbers, metadata: Metadata, digits: int = 7) -> list[Path]:
     """Write a TSV and its sidecar. Row names, if any, go in a first column called Node."""
+    return write_together(encode_numbers(path, table, metadata, digits))
+
+
+def encode_numbers(
+    path: Path, table: Numbers, metadata: Metadata, digits: int
+) -> dict[Path, bytes]:
     # Each number is formatted once, which halves the time of a symmetric matrix.
     bits, places = np.unique(table.values.astype(np.float64).view(np.int64), return_inverse=True)
     texts = f"%.{digits}g " * len(bits) % tuple(bits.view(np.float64).tolist())
@@ -158,9 +164,7 @@ def write_numbers(path: Path, table: Numbers, metadata: Metadata, digits: int = 
         header = ["Node", *header]
         lines = [f"{_quoted(name)}\t{line}" for name, line in zip(table.rows, lines, strict=True)]
     text = "\n".join(["\t".join(header), *lines, ""])
-    files = {naming.sidecar(path): encode_json(metadata), path: text.encode()}
-    write_together(files)
-    return list(files)
+    return {naming.sidecar(path): encode_json(metadata), path: text.encode()}
 
 
 def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[Path]:
@@ -171,9 +175,7 @@ def write_records(path: Path, table: pd.DataFrame, metadata: Metadata) -> list[P
     text = table.to_csv(
         sep="\t", index=False, na_rep="n/a", float_format="%.6g", lineterminator="\n"
     )
-    files = {naming.sidecar(path): encode_json(metadata), path: text.encode()}
-    write_together(files)  # a full disk must not leave the old table with the new sidecar
-    return list(files)
+    return write_together({naming.sidecar(path): encode_json(metadata), path: text.encode()})
 
 
 def _quoted(name: str) -> str:

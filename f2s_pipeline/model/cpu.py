@@ -9,6 +9,7 @@ from torch import Tensor
 
 _CELLS_PER_THREAD = 32 * 90**2
 _LARGE = 50_000  # edges in a batch; under it, oneDNN's cost per call outweighs its speed
+_HAS_THE_SWITCHES = "2.13"  # torch compares its version with text as a version
 
 
 @contextmanager
@@ -32,17 +33,17 @@ def in_cached_parts(work: Callable[..., Tensor], cells: int, *batches: Tensor) -
 
 def training_precision(batch: Tensor) -> torch.dtype:
     """For a wide network's activations: bfloat16 on a CPU that multiplies it in hardware."""
-    native = _is_large(batch) and torch.cpu.get_capabilities().get("avx512_bf16")
+    native = _can_gain(batch) and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if native else torch.float32
 
 
 def fast_products(batch: Tensor) -> AbstractContextManager[None]:
     """Multiply matrices with oneDNN where it keeps to float32: MKL is half as fast on AMD."""
-    return _through_onednn() if _is_large(batch) and _onednn_is_exact() else nullcontext()
+    return _through_onednn() if _can_gain(batch) and _onednn_is_exact() else nullcontext()
 
 
-def _is_large(batch: Tensor) -> bool:
-    return batch.is_cpu and batch.numel() >= _LARGE
+def _can_gain(batch: Tensor) -> bool:
+    return batch.is_cpu and batch.numel() >= _LARGE and torch.__version__ >= _HAS_THE_SWITCHES
 
 
 @contextmanager

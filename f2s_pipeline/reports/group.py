@@ -78,7 +78,7 @@ def _overview(page: Page, group: Group, links: Mapping[str, str]) -> None:
         else []
     )
     page.callout(
-        f"Participants: {len(group.people)}",
+        f"Participants: {len(group.people)}. Atlas: {group.atlas}",
         lines,
         "bad" if len(unfinished) or outliers or mixed else "good",
     )

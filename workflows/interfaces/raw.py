@@ -24,7 +24,7 @@ class _RawInputs(Inputs):
 
 
 def _echoes(inputs: Any) -> list[BoldImage]:
-    return [BoldImage(Path(path)) for path in (inputs.bold, *inputs.later_echoes)]
+    return [BoldImage(Path(path)) for path in (inputs.bold, *(given(inputs.later_echoes) or ()))]
 
 
 class _RealignInputs(_RawInputs):
@@ -46,7 +46,7 @@ class Realign(SimpleInterface):
 
         echoes, reference = _echoes(self.inputs), Path(runtime.cwd, "reference.nii.gz")
         with one_thread():
-            found = realign(echoes, self.inputs.echo_times)
+            found = realign(echoes, given(self.inputs.echo_times) or [])
         write_volume(reference, Volume(found.reference, echoes[0].affine), {})
         realignment = found.save(Path(runtime.cwd, "realignment.npz"))
         self._results.update(realignment=realignment, reference=reference)

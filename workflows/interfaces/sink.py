@@ -1,5 +1,6 @@
 """Results into a BIDS derivative."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from f2s_pipeline.io.dataset import lock, retire
 from f2s_pipeline.io.files import encode_json, read_json, remove_drafts, write_together
 from f2s_pipeline.io.outputs import diffusion_sources
 from f2s_workflows.interfaces.base import Inputs, Outputs, sidecar_of
+
+log = logging.getLogger("f2s")
 
 
 class _Destination(Inputs):
@@ -91,6 +94,9 @@ class DerivativesSink(FileSink):
         *_, last = files
         start = naming.prefix(Path(self.inputs.source), naming.atlas(last))
         surplus = [path for path in naming.existing(folder, start) if path not in files]
-        if not self.inputs.prediction_files:  # an earlier prediction is not replaced, so it is kept
-            retire(surplus, Path(self.inputs.output_dir))
+        if surplus and not self.inputs.prediction_files:  # nothing replaces them, so they are kept
+            moved = retire(surplus, Path(self.inputs.output_dir))
+            log.warning(
+                "%s was run without a model%s", start, moved.replace("results", "predictions")
+            )
         write_together(files, filter(Path.exists, surplus))

@@ -21,7 +21,7 @@ from f2s_pipeline.reports.plots.style import (
     styled,
 )
 
-_SHARES = LogNorm(1e-6, 1e-2)
+_FEW_REGIONS = 50  # with fewer, strong edges hold over 1% each
 _NOT_MEASURED = "#c8c8c8"
 
 
@@ -128,7 +128,11 @@ def _show(axes: Axes, panel: Panel, regions: Sequence[str]) -> tuple[AxesImage, 
     typical = float(np.nanpercentile(np.abs(edges), 99)) or largest
     top = 10.0 ** round(np.log10(largest))
     colours, norm, units = {
-        "shares": ("magma_r", _SHARES, "Share of streamlines"),
+        "shares": (
+            "magma_r",
+            LogNorm(1e-6, 0.1 if len(regions) < _FEW_REGIONS else 0.01),
+            "Share of streamlines",
+        ),
         "correlation": ("RdBu_r", Normalize(-1, 1), "Pearson's r"),
         "difference": ("RdBu_r", SymLogNorm(top / 100, 0.5, -top, top), "Difference in share"),
         "percent": ("RdBu_r", Normalize(-typical, typical), "Per cent"),
