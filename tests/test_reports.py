@@ -7,9 +7,12 @@ from matplotlib.figure import Figure
 from f2s_pipeline.atlas import layout
 from f2s_pipeline.atlas.packaged import load_aal90
 from f2s_pipeline.connectivity import to_edges
+from f2s_pipeline.io.files import write_json
 from f2s_pipeline.io.images import Volume
+from f2s_pipeline.io.outputs import read_person
 from f2s_pipeline.io.tables import write_records
 from f2s_pipeline.reports import plots
+from f2s_pipeline.reports.person import write_person_page
 
 ATLAS = load_aal90()
 ONLY = ["participant", "--participant-label", "01"]
@@ -48,14 +51,19 @@ def test_a_persons_page_says_what_is_wrong_and_what_ran(dataset, tmp_path, f2s):
 
 
 def test_a_page_needs_only_the_published_files(simulated, tmp_path, f2s):
-    from f2s_bids_app.pages import update_pages
-
     f2s(simulated, tmp_path / "out", *ONLY, "--samples", 0, "--no-reports")
     for name, content in contents(tmp_path / "out").items():
         (tmp_path / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "copy" / name).write_bytes(content)
-    assert update_pages(tmp_path / "copy", ["sub-01"], 1, draw=True)
-    assert "Methods" in page_text(tmp_path / "copy/sub-01.html")
+    page = write_person_page(read_person(tmp_path / "copy", "sub-01"), tmp_path / "page.html")
+    assert "Methods" in page_text(page)
+
+
+def test_statuses_are_read_where_the_first_release_put_them(tmp_path):
+    write_json(
+        tmp_path / ".records/sub-01/sub-01_task-a_bold.json", {"status": "failed", "reason": "cut"}
+    )
+    assert read_person(tmp_path, "sub-01").statuses == {"sub-01_task-a_bold": ("failed", "cut")}
 
 
 def test_training_and_evaluation_pages(cohort, tmp_path, f2s):
