@@ -17,7 +17,7 @@ from f2s_pipeline.evaluation.scores import score_people
 from f2s_pipeline.model.models import Model
 
 log = logging.getLogger(__name__)
-WEIGHTS = (0, 0), (0.01, 0.01), (0.1, 0.01), (1, 0.01), (0.01, 0.1), (0.01, 1), (0.01, 10)
+WEIGHTS = (0, 0), (0.01, 0.01), (1, 0.01), (0.01, 1)  # adversarial, consistency
 _DIGITS = {"Epoch kept": 0, "Denoising gain, %": 2, "Whole brain": 2, "By region": 2}
 
 
