@@ -6,10 +6,11 @@ Finished work is kept in SCRATCH_DIR under its settings and data, so the same co
 
 import argparse
 import logging
+from functools import partial
 from pathlib import Path
 
 from benchmarks import cohorts
-from benchmarks.paper import gradients, loss_weights, tables
+from benchmarks.paper import loss_weights, probes, tables
 from benchmarks.paper.scoring import markdown
 from benchmarks.paper.store import Store
 
@@ -32,7 +33,8 @@ TABLES = {
     "hcp": (tables.comparison, hcp),
     "losses": (tables.ablation, ghent),
     "weights": (loss_weights.sweep, inner),
-    "gradients": (gradients.table, inner),
+    "gradients": (partial(probes.table, probes.gradients), inner),
+    "discriminator": (partial(probes.table, probes.discrimination), inner),
 }
 
 

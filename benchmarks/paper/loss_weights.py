@@ -17,8 +17,11 @@ from f2s_pipeline.evaluation.scores import score_people
 from f2s_pipeline.model.models import Model
 
 log = logging.getLogger(__name__)
-WEIGHTS = (0, 0), (0.01, 0.01), (1, 0.01), (0.01, 1)  # adversarial, consistency
-_DIGITS = {"Epoch kept": 0, "Denoising gain, %": 2, "Whole brain": 2, "By region": 2}
+WEIGHTS = (0, 0), (0.01, 0.01), (0.1, 0.1), (1, 0.01), (0.01, 1)  # adversarial, consistency
+_DIGITS = {
+    "Epoch kept": 0,
+    "Denoising gain, %": 2,
+}
 
 
 def inner_splits(people: Cohort, regions: int, count: int = 3) -> Splits:
@@ -52,7 +55,10 @@ def sweep(store: Store, splits: Splits) -> Table:
             for train, test in splits
         ]
         means = pd.DataFrame(folds).mean().items()
-        table[name] = {heading: f"{value:z.{_DIGITS.get(heading, 3)}f}" for heading, value in means}
+        table[name] = {
+            heading: "" if np.isnan(value) else f"{value:z.{_DIGITS.get(heading, 3)}f}"
+            for heading, value in means
+        }
         log.info("Weights %s", name)
     return table
 
