@@ -1,4 +1,4 @@
-"""Betweenness with a gradient."""
+"""Eq. 11's betweenness, with a gradient."""
 
 from typing import Any
 

@@ -20,6 +20,8 @@ def symmetric_noise(like: Tensor, random: Random) -> Tensor:
 
 
 class Schedule(nn.Module):
+    """Eq. 1's chain. `retained` is the product of its 1 − β up to each step: eq. 2's η̃."""
+
     retained: Tensor
 
     def __init__(self) -> None:

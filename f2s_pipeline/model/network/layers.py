@@ -42,7 +42,10 @@ def neighbourhoods(graph: Tensor, dtype: torch.dtype = torch.float32) -> list[Ne
 
 
 class DualChannelAttention(nn.Module):
-    """DMSA, eq. 3: one query and value, and a key each for direct and indirect neighbours."""
+    """DMSA, eq. 3: one query and value, and a key each for direct and indirect neighbours.
+
+    Eq. 5 is read as one entry of eq. 3's softmax: a region's weights sum to 1 over each set.
+    """
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
