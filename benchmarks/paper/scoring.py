@@ -19,9 +19,9 @@ COLUMNS = {
     "individual_r": ("Individual r", 3),
     "degree": ("Degree", 2),
     "strength": ("Strength", 3),
-    "clustering": ("Clustering", 4),
+    "clustering": ("Clustering", 5),
     "betweenness": ("Betweenness", 4),
-    "local_efficiency": ("Local efficiency", 4),
+    "local_efficiency": ("Local efficiency", 5),
     "global_efficiency": ("Global efficiency", 4),
 }
 
