@@ -167,7 +167,7 @@ def add_pairs(parser: Parser) -> None:
 
 def add_training(parser: Parser) -> None:
     add = parser.add_argument
-    add("--preset", choices=PRESETS, help="paper follows the paper to the letter")
+    add("--preset", choices=PRESETS, help="paper is the paper's design, and less accurate")
     add(
         "--atlas",
         type=values.atlas_name,
