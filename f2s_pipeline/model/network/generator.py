@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from f2s_pipeline.model.cpu import fast_products
+from f2s_pipeline.model.cpu import fast_products, in_cached_parts
 from f2s_pipeline.model.network.diffusion import STEPS, Schedule, symmetric_noise
 from f2s_pipeline.model.tensors import Random
 
@@ -53,10 +53,15 @@ class Generator(nn.Module, ABC):
         """Algorithm 2: (steps + 1, people, edges), from pure noise to A₀."""
         people = len(condition.nodes)
         states = [symmetric_noise(condition.nodes.new_empty(people, self.edge_count), random)]
+
+        def estimate(noisy: Tensor, step: Tensor, *parts: Tensor) -> Tensor:
+            return self(noisy, Condition(*parts), step)
+
         with fast_products(states[0]):
             for number in range(STEPS, 0, -1):
                 noisy, step = states[-1], torch.full((people,), number, device=states[0].device)
-                states.append(self.step_back(self(noisy, condition, step), noisy, step, random))
+                clean = in_cached_parts(estimate, 2 * self.edge_count, noisy, step, *condition)
+                states.append(self.step_back(clean, noisy, step, random))
         return torch.stack(states)
 
     def first_estimate(self, condition: Condition) -> Tensor:
