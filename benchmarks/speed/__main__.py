@@ -7,6 +7,7 @@ that is named is measured again. A command that takes under 6 s is repeated, and
 
 import argparse
 import logging
+import math
 import re
 import shutil
 import statistics
@@ -25,6 +26,7 @@ from benchmarks.speed.table import Cost, Result, markdown
 from f2s_pipeline.io.files import read_json, write_json
 
 _MOST_REPEATS, _ENOUGH_SECONDS = 3, 6
+_ROUNDS = 5  # in turn with the peer, for work so short that one timing says little
 
 
 class Trial(NamedTuple):
@@ -50,6 +52,10 @@ class Bench:
         if self.path(feature, row).exists():
             return
         print(f"{row.work}, {row.interface}", file=sys.stderr)
+        if row.printed and row.peer and not self.features.tiny:
+            for rounds in range(1, _ROUNDS + 1):
+                for make in (row.command, row.peer[1]):
+                    self.run(make, row.sizes[0], rounds, math.inf)
         found = {"costs": [self.cost(row, row.command, size) for size in row.sizes]}
         if row.peer:
             found |= {"peer": self.cost(row, row.peer[1], row.sizes[0]), "peer_name": row.peer[0]}
@@ -66,17 +72,22 @@ class Bench:
             else Result(costs)
         )
 
-    def cost(self, row: Row, make: OfSize, size: int) -> Cost:
+    def run(self, make: OfSize, size: int, most: int, enough_seconds: float) -> list[Trial]:
+        """Add to a command's trials until there are `most`, or they have taken long enough."""
         command = self.prepare(make, size)
         trials = self.trials.setdefault(repr(command), [])
-        most = 1 if row.printed or self.features.tiny else _MOST_REPEATS
-        while len(trials) < most and sum(trial.seconds for trial in trials) < _ENOUGH_SECONDS:
+        while len(trials) < most and sum(trial.seconds for trial in trials) < enough_seconds:
             with tempfile.TemporaryFile("w+") as output:
                 seconds, megabytes = measure(
                     self.prepare(make, size) if trials else command, output
                 )
                 output.seek(0)
                 trials.append(Trial(seconds, megabytes, output.read()))
+        return trials
+
+    def cost(self, row: Row, make: OfSize, size: int) -> Cost:
+        most = 1 if row.printed or self.features.tiny else _MOST_REPEATS
+        trials = self.run(make, size, most, _ENOUGH_SECONDS)
         times = [
             float(re.findall(row.printed, t.printed)[0]) / 1e3 if row.printed else t.seconds
             for t in trials
