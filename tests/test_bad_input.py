@@ -406,3 +406,17 @@ def test_predict_renews_or_retires_its_results(pairs, model_file, tmp_path, f2s)
     assert contents(out) == contents(tmp_path / "fresh") != {}
     series.write_text("")
     assert (f2s(*command, out)[0], contents(out)) == (1, {})
+
+
+def test_predict_keeps_a_namesake_from_another_folder(pairs, model_file, tmp_path, f2s):
+    options = ["--model", model_file, "--output-dir", out := tmp_path / "out"]
+    for name in ("48", "49"):
+        (tmp_path / name).mkdir()
+        shutil.copy(
+            pairs.with_name(f"sub-simulated0{name}_timeseries.tsv"), tmp_path / name / "ts.tsv"
+        )
+    assert f2s("predict", tmp_path / "48/ts.tsv", *options)[0] == 0
+    before = contents(out)
+    status, log = f2s("predict", tmp_path / "49/ts.tsv", *options)
+    assert (status, "replace those of ../48/ts.tsv" in log, contents(out)) == (2, True, before)
+    assert f2s("predict", tmp_path / "48/ts.tsv", *options)[0] == 0

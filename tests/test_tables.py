@@ -295,3 +295,34 @@ def test_a_bad_pairs_table_gets_a_message(old, new, cause, cohort, tmp_path):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         read_pairs(path)
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("lost", [0, 3, 5])
+def test_an_empty_cell_between_spaces_keeps_its_column(lost, index, file):
+    series = SERIES.assign(**{NAMES[lost]: np.nan})
+    scan = read_functional(file(csv(series, sep=" ", index=index)), NAMES)
+    np.testing.assert_allclose(scan.series, series)
+
+
+def test_short_rows_that_would_shift_their_cells_are_refused(file):
+    upper = "\n".join(",".join(map(str, row[i:])) for i, row in enumerate(COUNTS.to_numpy()))
+    with pytest.raises(InputError, match="rows get shorter"):
+        read_structural(file(upper), NAMES)
+    aligned = SERIES.assign(Cuneus_R=np.nan).to_string(index=False, na_rep="")
+    with pytest.raises(InputError, match="line 2 has too few cells"):
+        read_functional(file(aligned), NAMES)
+
+
+def test_a_header_of_atlas_codes_is_not_a_volume(file):
+    series = pd.DataFrame(np.random.default_rng(0).integers(900, 999, (30, 12)))
+    table = read_numbers(file(csv(series, header=list(range(2001, 2121, 10)))))
+    np.testing.assert_array_equal(table.values, series)
+
+
+def test_names_in_comments_and_in_mat_files_are_never_dropped(file, tmp_path):
+    text = f"# {' '.join(SHUFFLED)}\n# denoised\n{csv(SERIES[SHUFFLED], header=False)}"
+    np.testing.assert_allclose(read_functional(file(text), NAMES).series, SERIES)
+    savemat(tmp_path / "two.mat", {"x": SERIES.to_numpy(), "names": NAMES, "short": list("abcdef")})
+    with pytest.raises(InputError, match="several lists"):
+        read_functional(tmp_path / "two.mat", NAMES)

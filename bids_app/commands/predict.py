@@ -17,6 +17,7 @@ from f2s_pipeline.io.dataset import retire
 from f2s_pipeline.io.files import read_json
 from f2s_pipeline.model.card import STARTER
 from f2s_pipeline.model.opened import open_predictor
+from f2s_pipeline.model.predictor import origin
 from f2s_workflows.workers import KILLED
 
 log = logging.getLogger("f2s")
@@ -33,8 +34,10 @@ def run(arguments: Namespace) -> int:
             raise InputError(f"its results would get the same names as those of {rival}", file)
     for prefix, file in inputs.items():
         earlier = naming.sidecar(folder / f"{prefix}_{naming.PREDICTED}")
-        if earlier.exists() and (sources := read_json(earlier).get("Sources")) != [file.name]:
-            raise InputError(f"its results would replace those of {sources} in {folder}", file)
+        about, ours = read_json(earlier) if earlier.exists() else {}, origin(file, folder)
+        if any(about.get(key, value) != value for key, value in ours.items()):
+            rival = Path(about.get("SourceFolder", ""), *about["Sources"][:1])
+            raise InputError(f"its results would replace those of {rival} in {folder}", file)
     folder.mkdir(parents=True, exist_ok=True)
     for statement in predictor.model.card.statements():
         log.info("%s", statement)

@@ -58,7 +58,9 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str] | None]:
     values = np.array(tables.popitem()[1], np.float64, order="C")
     lists = [texts(array) for array in found.values() if array.dtype.kind in "OU"]
     lists = [names for names in lists if len(set(names)) == len(names) == values.shape[1]]
-    return values, lists[0] if len(lists) == 1 else None
+    if len(lists) > 1:
+        raise InputError("has several lists that could name its columns; keep one", path)
+    return values, lists[0] if lists else None
 
 
 def texts(array: np.ndarray) -> list[str]:

@@ -22,6 +22,7 @@ _SEPARATORS = ("\t", ";", ",")
 _COUNTER_HEADINGS = frozenset({"", "index", "node", "time", "volume", "frame"})
 _CONTENT = re.compile(r'[^\s,;"]')
 _SAMPLED_LINES = 25
+_TOO_MANY_FOR_CHANCE = 10  # whole numbers in ascending order
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Lines:
     path: Path
     texts: dict[int, str]
     separator: str
-    comment: str = ""  # the last one above the table
+    comments: tuple[str, ...] = ()  # those above the table
 
     def cells(self, row: int) -> list[str]:
         return self.split(list(self.texts.values())[row])
@@ -124,6 +125,7 @@ def read_numbers(path: Path) -> Numbers:
         values, names = arrays.read_table(path)
         return Numbers(values, _names(names, path))
     header, lines = _take_header(_read_lines(path))
+    _require_full_rows(header, lines)
     body = "\n".join(lines.texts.values())
     cells = lines.parse(as_text="." in body and not _marks_decimals(".", body))
     is_text = np.array([dtype.kind not in "iuf" for dtype in cells.dtypes])
@@ -194,7 +196,9 @@ def _read_lines(path: Path, keys: Collection[str] = ()) -> _Lines:
     start = next(keyed, None) if keys else None
     sample = [lines[start]] if start else list(lines.values())[:: -1 - len(lines) // _SAMPLED_LINES]
     common = (s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample))
-    if (separator := next(common, " ")) == " ":
+    if (separator := next(common, " ")) == " " and _has_empty_cells(list(lines.values())):
+        separator, lines = "\t", {n: line.replace(" ", "\t") for n, line in lines.items()}
+    elif separator == " ":
         lines = {n: " ".join(line.split()) for n, line in lines.items()}
     if start:
         return _Lines(path, {n: line for n, line in lines.items() if n >= start}, separator)
@@ -207,7 +211,27 @@ def _read_lines(path: Path, keys: Collection[str] = ()) -> _Lines:
         if not _is_data(cells):
             del lines[number]
     above = [line[2:] for n, line in comments.items() if n < min(lines)]
-    return _Lines(path, lines, separator, above[-1] if above else "")
+    return _Lines(path, lines, separator, tuple(above))
+
+
+def _has_empty_cells(lines: Sequence[str]) -> bool:
+    """Whether spaces in a row stand around empty cells, as pandas writes them, and do not align."""
+    header, *rows = (line.split(" ") for line in lines)
+    even = all(header[1:]) and all(len(row) == len(header) for row in rows)
+    return even and not all(all(row[1:]) and (row[0] or not header[0]) for row in rows)
+
+
+def _require_full_rows(header: Sequence[str], lines: _Lines) -> None:
+    """A short row is filled up at its end. That is right only for a lower triangle."""
+    widths = np.array([line.count(lines.separator) + 1 for line in lines.texts.values()])
+    steps = np.diff(widths)
+    if len(steps) > 1 and (steps == -1).all():
+        cause = "its rows get shorter; fill the lower half of an upper triangle with zeros"
+        raise InputError(cause, lines.path)
+    short = widths < max(len(header), np.median(widths))
+    if lines.separator == " " and short.any() and not (steps == 1).all():
+        line = list(lines.texts)[short.argmax()]
+        raise InputError(f"line {line} has too few cells; write n/a in empty ones", lines.path)
 
 
 def _filled(line: str, separator: str) -> list[str]:
@@ -241,8 +265,11 @@ def _take_header(lines: _Lines) -> tuple[list[str], _Lines]:
     pairs = [pair for pair in zip_longest(first, lines.cells(1), fillvalue="") if any(pair)]
     if _is_heading(*zip(*pairs, strict=True)):
         return first, lines.below_header()
-    names = lines.split(lines.comment)  # where NumPy's savetxt puts them
-    return names if len(names) == len(first) and _is_heading(names, first) else [], lines
+    # NumPy's savetxt puts the names in a comment.
+    written = (
+        names for text in lines.comments[::-1] for names in (lines.split(text), text.split())
+    )
+    return next((n for n in written if len(n) == len(first) and _is_heading(n, first)), []), lines
 
 
 def to_number(cell: str) -> float | None:
@@ -281,9 +308,9 @@ def _is_heading(first: Iterable[str | float], second: Iterable[str | float]) -> 
     if len(labels) < 3 or not np.isfinite(labels).all() or (labels % 1).any():
         return False
     distinct = len(set(labels)) == len(labels)
-    return bool(
-        (np.diff(labels) == 1).all() or (distinct and (below != below.round()).mean() > 0.7)
-    )
+    ascending = len(labels) >= _TOO_MANY_FOR_CHANCE and (np.diff(labels) > 0).all()
+    above_fractions = distinct and (below != below.round()).mean() > 0.7
+    return bool(ascending or above_fractions or (np.diff(labels) == 1).all())
 
 
 def _labels_rows(

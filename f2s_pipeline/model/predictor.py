@@ -1,6 +1,7 @@
 """A model file applied to functional files."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ from f2s_pipeline.model.models import Prediction
 from f2s_pipeline.model.storage import load_model
 
 log = logging.getLogger("f2s")
+
+
+def origin(functional: Path, folder: Path) -> dict[str, Any]:
+    """What tells this input from others. Without a subject in its name, that takes its folder."""
+    place = {"SourceFolder": os.path.relpath(functional.parent, folder)}
+    return {"Sources": [functional.name]} | ({} if "sub" in naming.entities(functional) else place)
 
 
 class Predictor:
@@ -45,7 +52,7 @@ class Predictor:
         for warning in prediction.warnings:
             log.warning("%s: %s", name, warning)
         about = {
-            "Sources": [functional.name],
+            **origin(functional, folder),
             "DenoiseStrategy": scan.denoise,
             "ZeroThreshold": self.model.zero,
             "Seed": seed,

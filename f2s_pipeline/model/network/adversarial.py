@@ -54,7 +54,7 @@ class Trainer:
             examples = replace(examples, condition=examples.condition._replace(nodes=nodes))
         self.examples, self.preset, self.seed = examples, preset, seed
         self.random = torch.Generator(self.device)
-        self.betweenness = losses.soft_betweenness(examples.shares)
+        self.betweenness = torch.cat([losses.soft_betweenness(s) for s in examples.shares.split(8)])
 
     def fit(
         self, held_out: Examples, checkpoint: Checkpoint, progress: bool
