@@ -46,7 +46,7 @@ class Request:
     def describe_output(self) -> None:
         kinds = {DIFFUSION if isinstance(job, Diffusion) else SOURCE for job in self.jobs}
         describe_dataset(self.output_dir, self.bids_dir, sorted(kinds, reverse=True))
-        describe_atlas(self.output_dir, self.settings.atlas)
+        describe_atlas(self.output_dir, self.settings.atlas, self.settings.parcellation)
 
 
 def read_request(arguments: Namespace) -> Request:

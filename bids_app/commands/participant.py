@@ -50,8 +50,9 @@ def run(arguments: Namespace) -> int:
         execution.refuse(refusal)
     done = execution.run(jobs, plugin)
     undrawn = update_pages(request, arguments.nprocs, arguments.mem / 1024)
+    unfinished = execution.failed_people | undrawn
     for receipt in receipts:
-        if receipt.person not in execution.failed_people | undrawn:
+        if receipt.person not in unfinished:
             receipt.write()
     asked = len(jobs) + len(request.refusals)
     log.info("%d of %d runs are in %s", done, asked, output_dir)

@@ -64,12 +64,12 @@ def _predict(
 ) -> Messages:
     """Write one file's results, and return what was logged, for the main process to show."""
     predictor, kept = open_predictor(model, device), BufferingHandler(maxsize)
-    existing = partial(naming.existing, folder, predictor.prefix(file), predictions_only=True)
     shown, log.handlers = log.handlers, [kept]
     try:
         predictor.predict_file(file, folder, samples=samples, seed=seed)
     except (InputError, OSError) as error:
-        log.error("%s", f"{error}{retire(existing() if file.exists() else [], folder)}")
+        earlier = naming.existing(folder, predictor.prefix(file), predictions_only=True)
+        log.error("%s", f"{error}{retire(earlier if file.exists() else [], folder)}")
     finally:
         log.handlers = shown
     return kept.buffer

@@ -32,7 +32,9 @@ def job_scripts(
     changes = request.settings.atlas_inputs | ({"device": "cuda"} if gpu else {})
     task = rewrite(arguments, "participant", participant_label=None, **changes)
     group = rewrite(arguments, "group", participant_label=None, atlas=atlas.name)
-    task, group = _start(request, arguments, gpu) + task, _start(request, arguments, False) + group
+    image = arguments.image
+    mounts = _mounts(request, arguments) if image else []
+    task, group = _start(image, mounts, gpu) + task, _start(image, mounts, False) + group
 
     gres = ":".join(filter(None, ("gpu", arguments.gpu_type, "1"))) if gpu else None
     texts, throttle = {}, f"%{arguments.throttle}" if arguments.throttle else ""
@@ -44,22 +46,28 @@ def job_scripts(
     return texts | {GROUP: group_script(group, {"job-name": "f2s-group"} | asked)}
 
 
-def _start(request: Request, arguments: Namespace, gpu: bool) -> list[str]:
-    """The words that start f2s. In an image, paths are where they are on the host."""
-    if not arguments.image:
+def _start(image: Path | None, mounts: Sequence[str], gpu: bool) -> list[str]:
+    """The words that start f2s."""
+    if not image:
         return [sys.executable, "-m", "f2s_bids_app"]
+    options = ["--cleanenv", "--no-eval", "--no-home", *["--nv"] * gpu]
+    return ["apptainer", "exec", *options, *mounts, str(image), "f2s"]
+
+
+def _mounts(request: Request, arguments: Namespace) -> list[str]:
+    """Apptainer's options that put each path where it is on the host."""
     read = {request.bids_dir, *_linked_folders(request), *request.settings.atlas_inputs.values()}
     read |= {arguments.model, arguments.bids_filter_file, arguments.participants_file} - {None}
     written = {request.output_dir, request.work_dir}
     request.work_dir.mkdir(parents=True, exist_ok=True)
-    words = ["apptainer", "exec", "--cleanenv", "--no-eval", "--no-home", *["--nv"] * gpu]
+    words = []
     for path in sorted(read | written):  # a folder before what it holds
         fields = ["type=bind", f"source={path}", f"destination={path}"]
         csv.writer(mount := io.StringIO(), lineterminator="").writerow(
             fields + ["ro"] * (path not in written)
         )
         words += ["--mount", mount.getvalue()]
-    return [*words, str(arguments.image), "f2s"]
+    return words
 
 
 def _linked_folders(request: Request) -> list[Path]:

@@ -59,8 +59,7 @@ def fetch(name: str, space: str | None = None) -> AtlasFiles:
             if not _is_whole(draft):
                 raise InputError("what was downloaded is damaged; try again", image)
             write_atomically(image, draft.read_bytes())
-    (files := find(name, space)).read()
-    return files
+    return find(name, space)
 
 
 def _listed(ending: str) -> list[Path]:

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from f2s_pipeline import __version__, naming
 from f2s_pipeline.atlas import packaged
+from f2s_pipeline.atlas.packaged import Atlas
 from f2s_pipeline.errors import InputError
 from f2s_pipeline.io.atlases import AAL90_FILES, AtlasFiles
 from f2s_pipeline.io.files import Metadata, read_json, write_atomically, write_json
@@ -68,13 +69,13 @@ def _describe(output_dir: Path, bids_dir: Path, links: Sequence[str]) -> None:
             write_atomically(output_dir / name, text.encode())
 
 
-def describe_atlas(output_dir: Path, files: AtlasFiles) -> None:
+def describe_atlas(output_dir: Path, files: AtlasFiles, atlas: Atlas) -> None:
     """Write the atlas's table and description, unless results there mean another by its name."""
     if files == AAL90_FILES:
         for file in (packaged.AAL90_TABLE, packaged.AAL90_DESCRIPTION):
             write_atomically(output_dir / file.name, file.read_bytes())
         return
-    atlas, path = files.read(), output_dir / f"atlas-{files.name}_description.json"
+    path = output_dir / f"atlas-{atlas.name}_description.json"
     about = read_json(path) if path.exists() else {}
     if about.get("RegionsSHA256", atlas.checksum) != atlas.checksum and any(
         naming.find(output_dir, kind, f"atlas-{atlas.name}_*") for kind in ("func", "dwi")
@@ -149,10 +150,10 @@ def lock(output_dir: Path, person: str = "dataset") -> FileLock:
     return FileLock(output_dir / naming.record(person).with_name(".lock"))
 
 
-def retire(stale: Iterable[Path], output_dir: Path) -> str:
+def retire(stale: Iterable[Path], output_dir: Path, what: str = "results") -> str:
     """Move those of these outdated files that exist aside, and return words that say so."""
     shelf, found = output_dir / ".superseded", list(filter(Path.exists, stale))
     for path in found:
         shelf.mkdir(exist_ok=True)
         path.replace(shelf / path.name)
-    return f"; its earlier results were moved to {shelf}" if found else ""
+    return f"; its earlier {what} were moved to {shelf}" if found else ""

@@ -95,8 +95,6 @@ class DerivativesSink(FileSink):
         start = naming.prefix(Path(self.inputs.source), naming.atlas(last))
         surplus = [path for path in naming.existing(folder, start) if path not in files]
         if surplus and not self.inputs.prediction_files:  # nothing replaces them, so they are kept
-            moved = retire(surplus, Path(self.inputs.output_dir))
-            log.warning(
-                "%s was run without a model%s", start, moved.replace("results", "predictions")
-            )
+            moved = retire(surplus, Path(self.inputs.output_dir), "predictions")
+            log.warning("%s was run without a model%s", start, moved)
         write_together(files, filter(Path.exists, surplus))
